@@ -1,0 +1,26 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.has-base
+	$(VENV)/bin/histoscope demo
+
+test: $(VENV)/.has-test
+	$(VENV)/bin/pytest
+
+lint: $(VENV)/.has-lint $(VENV)/.has-train
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/.has-base: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.has-%: $(VENV)/.has-base
+	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@

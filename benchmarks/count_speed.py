@@ -1,0 +1,104 @@
+"""Times `histoscope mitoses count` beside OpenSlide only reading the same tissue at level 0.
+
+python benchmarks/count_speed.py FRAMES --um-per-px 0.25
+"""
+
+import argparse
+import hashlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import openslide
+import psutil
+from stitching import stitch_slide
+
+from histoscope.geometry import BoxPx
+from histoscope.slides.mask import Mask
+from histoscope.slides.stream import blocks_covering, default_workers
+
+_COMMAND = sys.executable, "-m", "histoscope"
+_READ_PX = 512
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("frames", type=Path, help="a folder of real H&E images")
+    parser.add_argument("--um-per-px", type=float, required=True, help="the scale of those images")
+    parser.add_argument("--areas-mm2", type=float, nargs="+", default=[15, 150])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--slides", type=Path, default=Path("benchmark-slides"), help="where built slides are kept")
+    options = parser.parse_args()
+
+    print("| Tissue, mm² | Mitoses | Command, s | OpenSlide, s | Ratio | Peak memory, MB | Over the first |")
+    print("|---|---|---|---|---|---|---|")
+    peaks_mb = []
+    for area_mm2 in options.areas_mm2:
+        slide = _built_slide(options.slides, options.frames, options.um_per_px, area_mm2)
+        with tempfile.TemporaryDirectory() as out:
+            runs = []
+            for _ in range(options.repeats):
+                command_s, peak_mb = _run([*_COMMAND, "mitoses", "count", str(slide), "--out", out])
+                runs.append((command_s, _read_with_openslide_s(slide, Path(out, slide.stem)), peak_mb))
+            record = json.loads(Path(out, slide.stem, "mitoses.json").read_bytes())
+        command_s, openslide_s, peak_mb = map(statistics.median, zip(*runs, strict=True))
+        peaks_mb.append(peak_mb)
+        print(
+            f"| {record['tissue_mm2']:.0f} | {record['mitoses']} | {command_s:.1f} | {openslide_s:.1f} "
+            f"| {command_s / openslide_s:.2f} | {peak_mb:.0f} | {peak_mb / peaks_mb[0]:.2f} |"
+        )
+    help_s = statistics.median(_run([*_COMMAND, "--help"])[0] for _ in range(5))
+    print(f"\n--help: {help_s:.2f} s. Medians of {options.repeats} runs on {default_workers()} cores.")
+
+
+def _built_slide(folder: Path, frames: Path, um_per_px: float, area_mm2: float) -> Path:
+    key = hashlib.sha256(f"{frames.resolve()} {um_per_px}".encode()).hexdigest()[:8]
+    slide = folder / f"{key}_{area_mm2:g}mm2.tif"
+    if not slide.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        stitch_slide(slide.with_suffix(".partial"), frames, um_per_px, area_mm2)
+        slide.with_suffix(".partial").replace(slide)
+    return slide
+
+
+def _run(command: list[str]) -> tuple[float, float]:
+    """Seconds from start to exit, and the peak resident megabytes of the process and all its children."""
+    started_s, peak_bytes = time.perf_counter(), 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak_bytes = max(peak_bytes, sum(member.memory_info().rss for member in family))
+            time.sleep(0.02)
+        if process.returncode:
+            raise SystemExit(process.stderr.read())
+    return time.perf_counter() - started_s, peak_bytes / 1e6
+
+
+def _read_with_openslide_s(slide: Path, result: Path) -> float:
+    """One process for each core reads the blocks that the command's own mask touches, and does nothing with them."""
+    bounds = BoxPx(**json.loads((result / "mitoses.json").read_bytes())["bounds"])
+    tissue = Mask(cv2.imread(str(result / "mask.png"), cv2.IMREAD_GRAYSCALE) > 0, bounds)
+    corners_px = [(block.x_px, block.y_px) for block in blocks_covering(bounds, _READ_PX) if tissue.under(block).any()]
+    workers = default_workers()
+    started_s = time.perf_counter()
+    with ProcessPoolExecutor(workers) as pool:
+        list(pool.map(_read, [slide] * workers, [corners_px[worker::workers] for worker in range(workers)]))
+    return time.perf_counter() - started_s
+
+
+def _read(slide: Path, corners_px: list[tuple[int, int]]) -> None:
+    with openslide.OpenSlide(slide) as handle:
+        for corner_px in corners_px:
+            handle.read_region(corner_px, 0, (_READ_PX, _READ_PX))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from histoscope.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The public functions and their results: where the parts below are joined."""

@@ -1,0 +1,119 @@
+"""From slides to mitotic counts."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from histoscope.api.mitotic_count import MitoticCount, SearchArea, count_in
+from histoscope.api.options import FieldOptions, Names, StrPath, as_paths, checked_scale, checked_workers
+from histoscope.batch.finding import find_slides
+from histoscope.batch.running import Job, run_jobs
+from histoscope.errors import OptionError
+from histoscope.geometry import Scale
+from histoscope.mitoses.cascade import Cascade
+from histoscope.models.folder import SHIPPED_MITOSIS_MODEL, load_model
+from histoscope.progress import Progress, silent
+from histoscope.slides.opening import open_slide
+from histoscope.store.mitoses import ModelUsed
+from histoscope.store.results_folder import Entry
+
+
+def count_mitoses(
+    slide: StrPath,
+    *,
+    um_per_px: float | None = None,
+    region: StrPath | None = None,
+    region_classes: Names = (),
+    exclude_classes: Names = (),
+    scheme: str | None = None,
+    area_mm2: float | None = None,
+    model: StrPath | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> MitoticCount:
+    """Find the mitoses on one slide, their hot spot and its provisional score. Writes nothing.
+
+    Args:
+        slide: A whole slide or a plain image.
+        um_per_px: The scale of level 0. Overrides the file's.
+        region: GeoJSON or XML outlines. Only tissue and figures inside them count.
+        region_classes: The classes of outline to count in, if the file has several.
+        exclude_classes: The classes of outline to cut out of the region.
+        scheme: "kiupel" or "nottingham".
+        area_mm2: The field's area. By default the scheme's, or 2.37.
+        model: A model folder. By default the shipped one.
+        workers: The cores to use. The result does not depend on it.
+        progress: Called as the work goes on.
+
+    Raises:
+        FileError: The slide, the region or the model cannot be used.
+        OptionError: An option is impossible.
+    """
+    options = FieldOptions.checked(area_mm2, scheme, region, region_classes, exclude_classes)
+    return _Counter(options, checked_scale(um_per_px), model, checked_workers(workers)).count(Path(slide), progress)
+
+
+def count_slides(
+    slides: StrPath | Sequence[StrPath],
+    *,
+    out: StrPath,
+    um_per_px: float | None = None,
+    region: StrPath | None = None,
+    region_classes: Names = (),
+    exclude_classes: Names = (),
+    scheme: str | None = None,
+    area_mm2: float | None = None,
+    model: StrPath | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+    on_entry: Callable[[Entry], None] | None = None,
+) -> list[Entry]:
+    """Count slides and folders of slides as `count_mitoses` does, and save all results in `out`.
+
+    A slide that cannot be counted gives an entry whose outcome is a `Failure`, and the others go on.
+    `on_entry` is called as each slide ends.
+    """
+    options = FieldOptions.checked(area_mm2, scheme, region, region_classes, exclude_classes)
+    paths = find_slides(as_paths(slides))
+    if region is not None and len(paths) > 1:
+        raise OptionError("A region is drawn on one slide, but several were given. Run them one at a time.")
+    counter = _Counter(options, checked_scale(um_per_px), model, checked_workers(workers))
+
+    def job(number: int, path: Path) -> Job:
+        def report(activity: str, done: int, total: int) -> None:
+            progress(f"{activity}, slide {number} of {len(paths)}" if len(paths) > 1 else activity, done, total)
+
+        return Job(path, path.stem, lambda folder: counter.count(path, report).save(folder))
+
+    return run_jobs([job(number, path) for number, path in enumerate(paths, 1)], Path(out), on_entry)
+
+
+class _Counter:
+    """Loads the model once for any number of slides."""
+
+    def __init__(self, options: FieldOptions, scale: Scale | None, model: StrPath | None, workers: int) -> None:
+        self._options, self._scale, self._workers = options, scale, workers
+        loaded = load_model(SHIPPED_MITOSIS_MODEL if model is None else Path(model))
+        self._cascade = Cascade(loaded, workers=workers)
+        self._model = ModelUsed(
+            name=loaded.description.name,
+            sha256=loaded.sha256,
+            threshold=loaded.description.thresholds.mitosis,
+            accuracy=[row for row in loaded.description.accuracy if row.role == "test"],
+        )
+
+    def count(self, path: Path, progress: Progress) -> MitoticCount:
+        with open_slide(path, scale=self._scale) as slide:
+            self._cascade.require_fine_enough(slide)
+            progress("Finding tissue", 0, 1)
+            area = SearchArea.on_slide(slide, self._options, workers=self._workers)
+            found = area.within_region(self._cascade.detect(slide, area.tissue, progress))
+            is_mitosis = found.scores >= self._model.threshold
+            return count_in(
+                area,
+                found[is_mitosis],
+                self._options,
+                source=path,
+                settings=self._options.settings(),
+                near_misses=found[~is_mitosis],
+                model=self._model,
+            )

@@ -1,0 +1,135 @@
+"""From anyone's points to a mitotic count."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from histoscope.api.mitotic_count import MitoticCount, SearchArea, count_in
+from histoscope.api.options import FieldOptions, Names, StrPath, as_list, checked_scale, checked_workers
+from histoscope.batch.running import Job, run_jobs
+from histoscope.errors import FileError, OptionError
+from histoscope.geometry import BoxPx, Points, Scale
+from histoscope.inputs.points import MarkedPoints, read_points
+from histoscope.mitoses.detections import Detections
+from histoscope.mitoses.rectangles import field_size_px
+from histoscope.outputs.pictures import slide_map
+from histoscope.slides.mask import MAX_AREA_MM2, Mask
+from histoscope.slides.opening import open_slide
+from histoscope.store.files import printable
+from histoscope.store.results_folder import Entry
+
+
+def find_hotspot(
+    points: StrPath,
+    *,
+    slide: StrPath | None = None,
+    um_per_px: float | None = None,
+    classes: Names = (),
+    region: StrPath | None = None,
+    region_classes: Names = (),
+    exclude_classes: Names = (),
+    scheme: str | None = None,
+    area_mm2: float | None = None,
+    workers: int | None = None,
+) -> MitoticCount:
+    """Find the hot spot of mitoses that were marked elsewhere. Writes nothing.
+
+    Args:
+        points: CSV, GeoJSON or XML, in level-0 pixels.
+        slide: Gives the scale, the tissue mask and the pictures. Without it or a region, every position is valid.
+        um_per_px: The scale of level 0. Needed unless the slide states it.
+        classes: The classes that are mitoses. By default those named for mitosis, or the only one there is.
+
+    The other arguments and the errors are those of `count_mitoses`.
+    """
+    options = FieldOptions.checked(area_mm2, scheme, region, region_classes, exclude_classes)
+    return _prepare(Path(points), slide, um_per_px, as_list(classes), options, workers)()
+
+
+def save_hotspot(
+    points: StrPath,
+    *,
+    out: StrPath,
+    slide: StrPath | None = None,
+    um_per_px: float | None = None,
+    classes: Names = (),
+    region: StrPath | None = None,
+    region_classes: Names = (),
+    exclude_classes: Names = (),
+    scheme: str | None = None,
+    area_mm2: float | None = None,
+    workers: int | None = None,
+) -> Entry:
+    """Do what `find_hotspot` does, and save the result or the failure in the results folder `out`."""
+    options = FieldOptions.checked(area_mm2, scheme, region, region_classes, exclude_classes)
+    search = _prepare(Path(points), slide, um_per_px, as_list(classes), options, workers)
+    job = Job(Path(points), Path(slide or points).stem, lambda folder: search().save(folder))
+    return run_jobs([job], Path(out))[0]
+
+
+def _prepare(
+    path: Path,
+    slide: StrPath | None,
+    um_per_px: float | None,
+    classes: list[str],
+    options: FieldOptions,
+    workers: int | None,
+) -> Callable[[], MitoticCount]:
+    """Check the options now, and leave the files to the returned function."""
+    scale, cores = checked_scale(um_per_px), checked_workers(workers)
+    if slide is not None:
+        return lambda: _search_on_slide(path, Path(slide), scale, classes, options, cores)
+    if scale is None:
+        raise OptionError(f"{path.name}: points carry no scale. Pass --slide, or for example --um-per-px 0.25.")
+    return lambda: _search_without_slide(path, scale, classes, options)
+
+
+def _search_on_slide(
+    path: Path, slide_path: Path, scale: Scale | None, classes: list[str], options: FieldOptions, workers: int
+) -> MitoticCount:
+    with open_slide(slide_path, scale=scale) as slide:
+        marked = read_points(path, slide.require_scale(), origin_px=slide.origin_px, classes=classes, slide=slide_path)
+        if not slide.bounds.grown(1).contains(marked.points_px).all():
+            raise FileError(path, "some points lie outside the slide", "Check that they were marked on this slide.")
+        return _count_marked(path, marked, SearchArea.on_slide(slide, options, workers=workers), classes, options)
+
+
+def _search_without_slide(path: Path, scale: Scale, classes: list[str], options: FieldOptions) -> MitoticCount:
+    marked = read_points(path, scale, classes=classes)
+    return _count_marked(path, marked, _area_without_slide(path, marked.points_px, scale, options), classes, options)
+
+
+def _count_marked(
+    path: Path, marked: MarkedPoints, area: SearchArea, classes: list[str], options: FieldOptions
+) -> MitoticCount:
+    mitoses = area.within_region(Detections(marked.points_px, np.full(len(marked.points_px), np.nan)))
+    settings = options.settings().model_copy(update={"points": printable(path.name), "classes": classes})
+    return count_in(area, mitoses, options, source=path, settings=settings, notes=list(_notes(marked, mitoses)))
+
+
+def _area_without_slide(path: Path, points_px: Points, scale: Scale, options: FieldOptions) -> SearchArea:
+    """The region, or else the extent of the points: no field that reaches beyond it holds more."""
+    region_px = options.read_region((0, 0))
+    if region_px is None:
+        extent_px = points_px if len(points_px) else np.zeros((1, 2))
+        low_px = extent_px.min(axis=0)
+        high_px = np.maximum(extent_px.max(axis=0) + 1, low_px + field_size_px(options.area_mm2, scale))
+        bounds = BoxPx.covering(*low_px, *high_px)
+    else:
+        bounds = BoxPx.covering(*region_px.bounds)
+    if scale.to_mm2(bounds.width_px * bounds.height_px) > MAX_AREA_MM2:
+        cause = f"at this scale it spans more than the limit of {MAX_AREA_MM2:,} mm²"
+        raise FileError(options.region or path, cause, "Check the scale, and that positions are in level-0 pixels.")
+    tissue = options.narrow(Mask.filled(bounds, scale), region_px)
+    return SearchArea(tissue, scale, slide_map(tissue, None), region_px)
+
+
+def _notes(marked: MarkedPoints, mitoses: Detections) -> Iterator[str]:
+    if marked.left_out:
+        classes = ", ".join(f"{count} of class {label[:40]!r}" for label, count in sorted(marked.left_out.items())[:8])
+        yield f"Points not taken for mitoses: {classes}."
+    if len(mitoses) < len(marked.points_px):
+        yield f"Points outside the region, and not counted: {len(marked.points_px) - len(mitoses)}."
+    if repeats := len(mitoses) - len(np.unique(mitoses.points_px, axis=0)):
+        yield f"Points that repeat another's position, and were counted all the same: {repeats}."

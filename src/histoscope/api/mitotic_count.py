@@ -1,0 +1,155 @@
+"""The result of a count, and how it is put together from points and tissue."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import shapely
+from pydantic import Field, InstanceOf
+
+from histoscope import __version__
+from histoscope.api.options import FieldOptions, StrPath
+from histoscope.errors import FileError
+from histoscope.geometry import BoxPx, Scale
+from histoscope.mitoses.detections import Detections
+from histoscope.mitoses.grading import score_count
+from histoscope.mitoses.hotspot import Search, search_fields
+from histoscope.outputs import pictures
+from histoscope.outputs.geojson import qupath_geojson
+from histoscope.outputs.pages import area_text
+from histoscope.outputs.pictures import Picture
+from histoscope.outputs.report import Illustrations, report_html
+from histoscope.slides.mask import Mask
+from histoscope.slides.slide import GIVEN, Slide
+from histoscope.slides.survey import survey
+from histoscope.store.files import printable, write_set
+from histoscope.store.mitoses import (
+    RECORD_FILE,
+    REPORT_FILE,
+    MitosesRecord,
+    ModelUsed,
+    Searched,
+    Settings,
+    detections_csv,
+    mask_png,
+)
+from histoscope.store.results_folder import source_of
+
+_NOTEWORTHY_UNREACHED_SHARE = 0.1
+
+
+class MitoticCount(MitosesRecord, frozen=True):
+    """Everything in `mitoses.json`, with the points and the mask behind it."""
+
+    detections: InstanceOf[Detections] = Field(exclude=True, repr=False)
+    """Every mitosis in the searched tissue."""
+    counted: InstanceOf[Detections] = Field(exclude=True, repr=False)
+    """Those in the hot spot."""
+    near_misses: InstanceOf[Detections] = Field(exclude=True, repr=False)
+    tissue: InstanceOf[Mask] = Field(exclude=True, repr=False)
+    origin_px: tuple[int, int] = Field(exclude=True, repr=False)
+    illustrations: InstanceOf[Illustrations] = Field(exclude=True, repr=False)
+
+    def save(self, folder: StrPath) -> MitosesRecord:
+        """Write this slide's files into a folder, in place of any earlier count. Returns the record as stored."""
+        files: dict[str, bytes | str] = {
+            RECORD_FILE: (record_json := self.model_dump_json(indent=1)),
+            "mitoses.csv": detections_csv(self.detections),
+            "near_misses.csv": detections_csv(self.near_misses),
+            "mitoses.geojson": qupath_geojson(self, self.detections, self.origin_px),
+            "mask.png": mask_png(self.tissue),
+            REPORT_FILE: report_html(self, self.detections, self.counted, self.illustrations),
+        }
+        write_set(Path(folder), files, marker=RECORD_FILE)
+        return MitosesRecord.model_validate_json(record_json)
+
+
+@dataclass(frozen=True, slots=True)
+class SearchArea:
+    """The tissue in which a hot spot is looked for."""
+
+    tissue: Mask
+    scale: Scale
+    picture: Picture
+    region_px: shapely.Geometry | None
+    slide: Slide | None = None
+
+    @classmethod
+    def on_slide(cls, slide: Slide, options: FieldOptions, *, workers: int) -> "SearchArea":
+        scale = slide.require_scale()
+        region_px = options.read_region(slide.origin_px)
+        found = survey(slide, workers=workers)
+        if not found.tissue.cells.any():
+            raise FileError(slide.path, "no H&E-stained tissue was found", "Check that this is the right scan.")
+        tissue = options.narrow(found.tissue, region_px)
+        return cls(tissue, scale, pictures.slide_map(tissue, found.overview), region_px, slide)
+
+    @property
+    def searched(self) -> Searched:
+        return "region" if self.region_px is not None else "all_tissue" if self.slide else "everywhere"
+
+    def within_region(self, detections: Detections) -> Detections:
+        if self.region_px is None:
+            return detections
+        return detections[shapely.intersects_xy(self.region_px, detections.points_px)]
+
+
+def count_in(
+    area: SearchArea,
+    mitoses: Detections,
+    options: FieldOptions,
+    *,
+    source: Path,
+    settings: Settings,
+    near_misses: Detections | None = None,
+    model: ModelUsed | None = None,
+    notes: Sequence[str] = (),
+) -> MitoticCount:
+    search = search_fields(mitoses.points_px, area.tissue, area.scale, options.area_mm2)
+    hotspot, slide, counted = search.hotspot, area.slide, mitoses[search.in_hotspot]
+    field = BoxPx(int(hotspot.x_px), int(hotspot.y_px), hotspot.width_px, hotspot.height_px)
+    return MitoticCount(
+        histoscope_version=__version__,
+        slide=printable((slide.path if slide else source).stem),
+        source=source_of(source),
+        um_per_px=area.scale.um_per_px,
+        scale_origin=slide.scale_origin if slide else GIVEN,
+        bounds=area.tissue.bounds,
+        searched=area.searched,
+        tissue_mm2=None if area.searched == "everywhere" else area.scale.to_mm2(area.tissue.area_px2),
+        mitoses=len(mitoses),
+        hotspot=hotspot,
+        fields=search.fields,
+        grading=options.scheme and score_count(options.scheme, hotspot, search.fields, asked_area_mm2=options.area_mm2),
+        notes=[*notes, *_notes(area, search, options)],
+        model=model,
+        settings=settings,
+        detections=mitoses,
+        counted=counted,
+        near_misses=near_misses or Detections.joined([]),
+        tissue=area.tissue,
+        origin_px=slide.origin_px if slide else (0, 0),
+        illustrations=Illustrations(
+            area.picture,
+            pictures.field_picture(slide, field) if slide else None,
+            pictures.figure_pictures(slide, counted.points_px) if slide else [],
+        ),
+    )
+
+
+def _notes(area: SearchArea, search: Search, options: FieldOptions) -> Iterator[str]:
+    stated = area.slide.stated_scale.scale if area.slide else None
+    if stated and not math.isclose(stated.um_per_px, area.scale.um_per_px, rel_tol=0.02):
+        yield f"The file states {stated.um_per_px:.4g} µm per pixel, but the given {area.scale.um_per_px:g} was used."
+    if search.hotspot.shape == "grown":
+        yield "No whole rectangular field fits, so the field is the tissue nearest a centre, grown to the area."
+    if search.hotspot.shape == "all_tissue":
+        yield f"There is less tissue than a field of {options.area_mm2:g} mm², so all of it was counted."
+    fields = search.fields
+    is_much = fields.unreached_mm2 > _NOTEWORTHY_UNREACHED_SHARE * area.scale.to_mm2(area.tissue.area_px2)
+    if is_much or fields.unreached_mitoses > search.hotspot.count:
+        yield (
+            f"{area_text(fields.unreached_mm2)} of tissue, with {fields.unreached_mitoses} of the mitoses, is too "
+            "narrow or broken for a whole field. To count there, outline it with --region."
+        )

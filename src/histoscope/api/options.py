@@ -1,0 +1,90 @@
+"""Options that several public functions share, checked before any work starts."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import shapely
+
+from histoscope.errors import FileError, OptionError
+from histoscope.geometry import Scale
+from histoscope.inputs.regions import read_region
+from histoscope.mitoses.grading import Scheme, scheme_named
+from histoscope.mitoses.hotspot import STANDARD_AREA_MM2
+from histoscope.slides.mask import Mask
+from histoscope.slides.stream import default_workers
+from histoscope.store.files import printable
+from histoscope.store.mitoses import Settings
+
+StrPath: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Sequence[str]
+
+_MAX_WORKERS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class FieldOptions:
+    """Where to look for a hot spot, how large it is, and how it is scored."""
+
+    area_mm2: float
+    scheme: Scheme | None
+    region: Path | None
+    region_classes: list[str]
+    exclude_classes: list[str]
+
+    @classmethod
+    def checked(
+        cls, area_mm2: float | None, scheme: str | None, region: StrPath | None, classes: Names, excluded: Names
+    ) -> "FieldOptions":
+        known = None if scheme is None else scheme_named(scheme)
+        if area_mm2 is None:
+            area_mm2 = known.area_mm2 if known else STANDARD_AREA_MM2
+        if not 0.01 <= area_mm2 <= 1000:
+            raise OptionError(f"--area-mm2 must be from 0.01 to 1000, not {area_mm2:g}.")
+        if region is None and (classes or excluded):
+            raise OptionError("--region-class and --exclude-class need --region.")
+        return cls(area_mm2, known, None if region is None else Path(region), as_list(classes), as_list(excluded))
+
+    def read_region(self, origin_px: tuple[int, int]) -> shapely.Geometry | None:
+        if self.region is None:
+            return None
+        return read_region(self.region, origin_px=origin_px, classes=self.region_classes, excluded=self.exclude_classes)
+
+    def narrow(self, tissue: Mask, region_px: shapely.Geometry | None) -> Mask:
+        if self.region is None or region_px is None:
+            return tissue
+        inside = tissue.within(region_px)
+        if not inside.cells.any():
+            raise FileError(self.region, "the region misses the tissue", "Check that it was drawn on this slide.")
+        return inside
+
+    def settings(self) -> Settings:
+        return Settings(
+            area_mm2=self.area_mm2,
+            scheme=self.scheme.name if self.scheme else None,
+            region=printable(self.region.name) if self.region else None,
+            region_classes=self.region_classes,
+            exclude_classes=self.exclude_classes,
+        )
+
+
+def checked_scale(um_per_px: float | None) -> Scale | None:
+    if um_per_px is not None and not 0.02 <= um_per_px <= 1000:
+        raise OptionError(f"--um-per-px must be from 0.02 to 1000, not {um_per_px:g}. A 40x scan has about 0.25.")
+    return None if um_per_px is None else Scale(um_per_px)
+
+
+def checked_workers(workers: int | None) -> int:
+    if workers is not None and not 1 <= workers <= _MAX_WORKERS:
+        raise OptionError(f"--workers must be from 1 to {_MAX_WORKERS}, not {workers}.")
+    return workers or default_workers()
+
+
+def as_list(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def as_paths(paths: StrPath | Sequence[StrPath]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]

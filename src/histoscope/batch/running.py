@@ -1,0 +1,43 @@
+"""Running a job on each input, so that one failure costs only its own result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from histoscope.errors import FileError, describe
+from histoscope.outputs.summary import write_summary
+from histoscope.store.files import printable
+from histoscope.store.mitoses import MitosesRecord
+from histoscope.store.results_folder import Entry, Failure, ResultsFolder, source_of
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    source: Path
+    stem: str
+    run: Callable[[Path], MitosesRecord]
+    """Saves its result in the folder that it is given."""
+
+
+def run_jobs(jobs: Sequence[Job], out: Path, on_entry: Callable[[Entry], None] | None = None) -> list[Entry]:
+    folder = ResultsFolder(out)
+    write_summary(folder)  # Fails before the long work if nothing can be written.
+    entries = []
+    try:
+        for job in jobs:
+            name = folder.name_for(source_of(job.source), job.stem)
+            entries.append(Entry(name, _outcome(job, out / name)))
+            folder.note(entries[-1])
+            if on_entry:
+                on_entry(entries[-1])
+    finally:
+        write_summary(ResultsFolder(out))
+    return entries
+
+
+def _outcome(job: Job, result_folder: Path) -> MitosesRecord | Failure:
+    try:
+        return job.run(result_folder)
+    except Exception as error:  # Whatever one slide does, the others must finish.
+        message = describe(error) if isinstance(error, FileError) else f"{job.source.name}: {describe(error)}"
+        return Failure(source=source_of(job.source), message=printable(message))

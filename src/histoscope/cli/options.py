@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+# Paths are not checked here: a bad one must fail alone, with its cause in the summary.
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the results.")]
+UmPerPx = Annotated[
+    float | None, Option(metavar="NUMBER", help="Microns per pixel at full resolution. Overrides the file's scale.")
+]
+Region = Annotated[
+    Path | None, Option(metavar="FILE", readable=False, help="Count only inside these outlines (GeoJSON or XML).")
+]
+RegionClasses = Annotated[
+    list[str] | None, Option("--region-class", metavar="NAME", help="A class of outline to count in. Repeatable.")
+]
+ExcludeClasses = Annotated[
+    list[str] | None, Option("--exclude-class", metavar="NAME", help="A class of outline to cut out. Repeatable.")
+]
+Scheme = Annotated[str | None, Option(metavar="NAME", help="Give a provisional score: kiupel or nottingham.")]
+AreaMm2 = Annotated[float | None, Option(metavar="NUMBER", help="The field's area. By default the scheme's, or 2.37.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Cores to use. By default all, up to 16.")]

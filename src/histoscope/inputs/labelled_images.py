@@ -1,0 +1,98 @@
+"""Training folders: `images.csv`, the images, and `labels.csv` where there are labels."""
+
+import tomllib
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, TypeAdapter
+
+from histoscope.errors import FileError, require_file
+from histoscope.geometry import Points, Scale
+from histoscope.inputs.tables import read_table
+
+_LABELS = {"mitosis": "mitosis", "lookalike": "look_alike"}
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledImage:
+    path: Path
+    source: str
+    case: str
+    """Empty if unknown."""
+    scale: Scale
+    mitoses_px: Points
+    look_alikes_px: Points
+    fully_annotated: bool
+    mitosis_free: bool
+
+
+class Credit(BaseModel, frozen=True):
+    origin: str = "not stated"
+    terms: str = "not stated"
+
+
+def read_training_folders(folder: Path) -> list[LabelledImage]:
+    """Read one training folder, or all those directly inside a folder."""
+    tables = [folder / "images.csv"] if (folder / "images.csv").exists() else sorted(folder.glob("*/images.csv"))
+    if not tables:
+        raise FileError(
+            folder, "there is no images.csv in it or its subfolders", "See docs/training.md for the layout."
+        )
+    return [image for table in tables for image in _read_folder(table.parent)]
+
+
+def read_credits(path: Path) -> dict[str, Credit]:
+    require_file(path, max_bytes=10**6)
+    try:
+        return TypeAdapter(dict[str, Credit]).validate_python(tomllib.loads(path.read_text("utf-8-sig")))
+    except (ValueError, RecursionError) as error:
+        remedy = 'Give each folder a TOML section such as [name], with origin = "..." and terms = "...".'
+        raise FileError(path, f"it cannot be read ({str(error).splitlines()[0]})", remedy) from error
+
+
+def _read_folder(folder: Path) -> list[LabelledImage]:
+    headings = dict.fromkeys(["file", "case", "um_per_px", "fully_annotated", "mitosis_free"], ())
+    table = read_table(folder / "images.csv", headings, required=[("file", "um_per_px")])
+    files, cases, scales = table.texts("file"), table.texts("case"), table.numbers("um_per_px")[:, 0].tolist()
+    fully_annotated, mitosis_free = table.flags("fully_annotated"), table.flags("mitosis_free")
+    has_labels = (folder / "labels.csv").exists()
+    if any(fully_annotated) and not has_labels:
+        raise FileError(table.path, "it lists fully annotated images, but there is no labels.csv", "Add that file.")
+    labels = _read_labels(folder / "labels.csv", set(files)) if has_labels else {}
+    images = []
+    for row, file in enumerate(files):
+        if not 0.05 <= scales[row] <= 0.65:
+            raise table.error(
+                row, f"um_per_px is {scales[row]:g}", "Training needs images at 0.05 to 0.65 µm per pixel."
+            )
+        mitoses_px, look_alikes_px = (np.reshape(labels.get((file, label), []), (-1, 2)) for label in _LABELS.values())
+        images.append(
+            LabelledImage(
+                folder / file,
+                folder.resolve().name,
+                cases[row],
+                Scale(scales[row]),
+                mitoses_px,
+                look_alikes_px,
+                fully_annotated[row],
+                mitosis_free[row],
+            )
+        )
+    return images
+
+
+def _read_labels(path: Path, files: set[str]) -> dict[tuple[str, str], list[list[float]]]:
+    names = "file", "x_px", "y_px", "label"
+    table = read_table(path, dict.fromkeys(names, ()), required=[names])
+    labels = defaultdict(list)
+    rows = zip(table.texts("file"), table.texts("label"), table.numbers("x_px", "y_px").tolist(), strict=True)
+    for row, (file, label, point_px) in enumerate(rows):
+        letters = "".join(filter(str.isalpha, label.lower()))
+        if letters not in _LABELS:
+            raise table.error(row, f"the label is {label[:40]!r}", "Write mitosis or look_alike.")
+        if file not in files:
+            raise table.error(row, f"{file[:80]!r} is not in images.csv", "Spell it the same way in both files.")
+        labels[file, _LABELS[letters]].append(point_px)
+    return labels

@@ -1,0 +1,138 @@
+"""CSV files as people save them."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+from numpy.typing import NDArray
+
+from histoscope.errors import FileError, require_file
+
+MAX_BYTES = 200_000_000
+MAX_ROWS = 1_000_000
+_MAX_ROWS_ABOVE_HEADER = 50
+_SEPARATORS = ",;\t|"
+_NUMBER_FORMS = {
+    decimal: re.compile(
+        rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{grouping}' ]\d{{3}})+|\d+|(?=[{decimal}]\d))(?:[{decimal}]\d*)?(?:[eE][+-]?\d+)?"
+    )
+    for decimal, grouping in (".,", ",.")
+}
+_PLAIN_SIGNS = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{MINUS SIGN}", "  -")
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    path: Path
+    separator: str
+    line_numbers: list[int]
+    columns: dict[str, list[str]]
+
+    def texts(self, name: str) -> list[str]:
+        """A column, or empty texts if the table has none."""
+        return self.columns.get(name, [""] * len(self.line_numbers))
+
+    def flags(self, name: str) -> list[bool]:
+        for row, text in enumerate(self.texts(name)):
+            if text.lower() not in _FLAGS:
+                raise self.error(row, f"{name} is {text[:40]!r}", "Write true or false.")
+        return [_FLAGS[text.lower()] for text in self.texts(name)]
+
+    def numbers(self, *names: str) -> NDArray[np.float64]:
+        """Columns side by side. They share one decimal mark, which their values must settle."""
+        texts = [text.translate(_PLAIN_SIGNS) for name in names for text in self.columns[name]]
+
+        def error_at(index: int, cause: str, remedy: str) -> FileError:
+            column, row = divmod(index, len(self.line_numbers))
+            return self.error(row, f"{names[column]} is {texts[index][:40]!r}, {cause}", remedy)
+
+        misfits = {
+            mark: next((index for index, text in enumerate(texts) if not form.fullmatch(text)), None)
+            for mark, form in _NUMBER_FORMS.items()
+        }
+        marks = [mark for mark, misfit in misfits.items() if misfit is None]
+        if not marks:
+            misfit = max(index or 0 for index in misfits.values())
+            raise error_at(misfit, "which is not a number like the others", "Correct or delete that row.")
+        unclear = "," if self.separator == "," else ",."
+        marked = next((index for index, text in enumerate(texts) if any(mark in text for mark in unclear)), None)
+        if len(marks) > 1 and marked is not None:
+            raise error_at(marked, "where the mark may be a decimal or part thousands", "Save numbers like 1234.5.")
+        to_plain = str.maketrans(marks[0], ".", "' " + ",.".replace(marks[0], ""))
+        numbers = np.array([float(text.translate(to_plain)) for text in texts])
+        if not np.isfinite(numbers).all():
+            raise error_at(int(np.isfinite(numbers).argmin()), "which is too large", "Correct or delete that row.")
+        return numbers.reshape(len(names), len(self.line_numbers)).T
+
+    def error(self, row: int, cause: str, remedy: str) -> FileError:
+        return FileError(self.path, f"in line {self.line_numbers[row]}, {cause}", remedy)
+
+
+def read_table(path: Path, headings: Mapping[str, Sequence[str]], *, required: Sequence[Sequence[str]]) -> Table:
+    """Read the columns named in `headings`, each under its own name or one of the others given for it.
+
+    The header is the first row that has all columns of one of the `required` sets.
+    """
+    require_file(path, max_bytes=MAX_BYTES)
+    text = str(charset_normalizer.from_bytes(path.read_bytes()).best() or "")
+    known = {
+        _simplified(heading): (rank, name) for name in headings for rank, heading in enumerate([name, *headings[name]])
+    }
+    for separator in _SEPARATORS:
+        rows = _filled_rows(path, text, separator)
+        for _, header in itertools.islice(rows, _MAX_ROWS_ABOVE_HEADER):
+            found = sorted(
+                (*known[key], index) for index, cell in enumerate(header) if (key := _simplified(cell)) in known
+            )
+            if any({name for _, name, _ in found} >= set(names) for names in required):
+                return _table(path, separator, header, found, rows)
+    wanted = " and ".join(required[0])
+    raise FileError(path, f"no row names the columns {wanted}", "Save it as CSV, with a header row that does.")
+
+
+def _table(
+    path: Path,
+    separator: str,
+    header: list[str],
+    found: list[tuple[int, str, int]],
+    rows: Iterator[tuple[int, list[str]]],
+) -> Table:
+    for (*first, index), (*second, _) in itertools.pairwise(found):
+        if first == second:
+            raise FileError(path, f"two columns are called {header[index]!r}", "Rename or delete one.")
+    positions = {name: index for _, name, index in reversed(found)}
+    table = Table(path, separator, [], {name: [] for name in positions})
+    for line_number, cells in rows:
+        if cells == header:
+            continue
+        table.line_numbers.append(line_number)
+        if len(table.line_numbers) > MAX_ROWS:
+            raise FileError(path, f"the table is over the limit of {MAX_ROWS:,} rows", "Split it by slide.")
+        if any(cells[len(header) :]):
+            raise table.error(
+                -1, "there are more cells than the header has", f"Put values with a {separator!r} in quotes."
+            )
+        for name, index in positions.items():
+            table.columns[name].append(cells[index] if index < len(cells) else "")
+    return table
+
+
+def _filled_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise FileError(path, f"line {reader.line_num} is not CSV ({error})", "Save it again as CSV.") from error
+
+
+def _simplified(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading.casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))

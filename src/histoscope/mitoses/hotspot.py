@@ -1,0 +1,122 @@
+"""The mitotic hot spot of a set of points, on tissue of any size and shape."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from histoscope.geometry import BoxPx, Points, Scale
+from histoscope.mitoses.grown_fields import GrownFields
+from histoscope.mitoses.rectangles import Rectangles, field_size_px
+from histoscope.slides.mask import Mask
+
+STANDARD_AREA_MM2 = 2.37
+
+Shape = Literal["rectangle", "grown", "all_tissue"]
+
+
+class Hotspot(BaseModel, frozen=True):
+    """The field with the most mitoses. Unless it is a rectangle, the box only encloses it."""
+
+    x_px: int | float
+    y_px: int | float
+    width_px: int
+    height_px: int
+    outline_px: list[list[tuple[float, float]]]
+    """Closed rings. A ring inside another is a hole."""
+    area_mm2: float
+    count: int
+    count_per_mm2: float
+    shape: Shape
+
+
+class Fields(BaseModel, frozen=True):
+    """The counts in all valid fields."""
+
+    median_count: int
+    histogram: list[int]
+    """How many fields hold 0, 1, 2... mitoses."""
+    unreached_mm2: float = 0
+    """Tissue that is in no valid field."""
+    unreached_mitoses: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    hotspot: Hotspot
+    fields: Fields
+    in_hotspot: NDArray[np.bool_]
+
+
+def search_fields(points_px: Points, tissue: Mask, scale: Scale, area_mm2: float) -> Search:
+    """Find the fullest 4:3 field that is 95% tissue; failing that, the fullest grown one; failing that, take all."""
+    size_px = field_size_px(area_mm2, scale)
+    rectangles = Rectangles(tissue, size_px)
+    if rectangles.fit():
+        return _search_rectangles(points_px, rectangles, size_px, tissue, scale)
+    # A point is in tissue wherever the mask disagrees, so the outline never leaves out one that is counted.
+    shown = Mask(tissue.cells.copy(), tissue.bounds)
+    shown.cells[shown.cells_of(points_px)] = True
+    if scale.to_mm2(tissue.area_px2) >= area_mm2:
+        return _search_grown(points_px, tissue, shown, scale, area_mm2)
+    hotspot = _outlined(shown.outline_px(), scale.to_mm2(tissue.area_px2), len(points_px), "all_tissue")
+    return Search(hotspot, _fields(np.array([len(points_px)])), np.ones(len(points_px), bool))
+
+
+def _search_rectangles(
+    points_px: Points, rectangles: Rectangles, size_px: tuple[int, int], tissue: Mask, scale: Scale
+) -> Search:
+    corner_px = rectangles.fullest(points_px)
+    inside = rectangles.holds(corner_px, points_px)
+    x_px, y_px = (int(edge_px) if edge_px.is_integer() else edge_px for edge_px in corner_px.tolist())
+    width_px, height_px = size_px
+    outline = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
+    hotspot = _outlined(outline, scale.to_mm2(width_px * height_px), int(inside.sum()), "rectangle")
+    hotspot = hotspot.model_copy(update={"x_px": x_px, "y_px": y_px, "width_px": width_px, "height_px": height_px})
+    unreached = Mask(tissue.cells & ~rectangles.reach().cells, tissue.bounds)
+    fields = _fields(
+        rectangles.counts(points_px),
+        unreached_mm2=scale.to_mm2(unreached.area_px2),
+        unreached_mitoses=int((unreached.covers(points_px) & ~inside).sum()),
+    )
+    return Search(hotspot, fields, inside)
+
+
+def _search_grown(points_px: Points, tissue: Mask, shown: Mask, scale: Scale, area_mm2: float) -> Search:
+    points = tissue.to_grid(points_px)
+    grown = GrownFields(tissue.cells, scale.to_px2(area_mm2) / tissue.cell_px.prod())
+    field = grown.fullest(points)
+    inside = field.holds(points)
+    disc_px = shapely.transform(shapely.Point(field.centre).buffer(field.radius, quad_segs=90), tissue.from_grid)
+    near = shown.within(shapely.box(*disc_px.buffer(2 * tissue.cell_px.max()).bounds))
+    hotspot = _outlined(near.outline_px() & disc_px, area_mm2, int(inside.sum()), "grown")
+    return Search(hotspot, _fields(grown.counts(points)), inside)
+
+
+def _outlined(outline_px: shapely.Geometry, area_mm2: float, count: int, shape: Shape) -> Hotspot:
+    box = BoxPx.covering(*outline_px.bounds)
+    rings = shapely.get_rings(shapely.get_parts(outline_px))
+    return Hotspot(
+        x_px=box.x_px,
+        y_px=box.y_px,
+        width_px=box.width_px,
+        height_px=box.height_px,
+        outline_px=[shapely.get_coordinates(ring).round(2).tolist() for ring in rings],
+        area_mm2=area_mm2,
+        count=count,
+        count_per_mm2=count / area_mm2,
+        shape=shape,
+    )
+
+
+def _fields(counts: NDArray[np.integer], *, unreached_mm2: float = 0, unreached_mitoses: int = 0) -> Fields:
+    histogram = np.bincount(counts)
+    return Fields(
+        median_count=int(np.searchsorted(histogram.cumsum(), len(counts) / 2)),
+        histogram=histogram.tolist(),
+        unreached_mm2=unreached_mm2,
+        unreached_mitoses=unreached_mitoses,
+    )

@@ -1,0 +1,107 @@
+"""A model is a folder: ONNX graphs, and a `model.json` that describes them."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from histoscope.errors import FileError, require_file
+
+SHIPPED_MITOSIS_MODEL = Path(__file__).parent / "shipped" / "mitoses"
+DESCRIPTION_FILE = "model.json"
+_REMEDY = "Copy the whole model folder again, or leave out --model to use the shipped one."
+
+
+class Network(BaseModel, frozen=True):
+    file: str = Field(pattern=r"^[\w-]+\.onnx$")
+    sha256: str
+    window_px: int = Field(gt=0, le=256)
+
+
+class Thresholds(BaseModel, frozen=True):
+    candidate_logit: float
+    """The screener passes on what reaches this."""
+    screener_weight: float = Field(ge=0, le=1)
+    """The screener's share in the logit of the score."""
+    near_miss: float = Field(gt=0, lt=1)
+    mitosis: float = Field(gt=0, lt=1)
+
+
+class DataSource(BaseModel, frozen=True):
+    name: str
+    origin: str
+    terms: str
+    training_images: int
+    training_mitoses: int
+
+
+class Accuracy(BaseModel, frozen=True):
+    source: str
+    role: Literal["validation", "test"]
+    """Validation cases chose the threshold. Test cases chose nothing."""
+    source_in_training: bool
+    cases: list[str]
+    area_mm2: float
+    true_hits: int
+    false_hits: int
+    misses: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class Description(BaseModel, frozen=True):
+    format_version: Literal[1] = 1
+    task: Literal["mitoses"] = "mitoses"
+    estimator: Literal["cascade"] = "cascade"
+    name: str
+    um_per_px: float = Field(ge=0.05, le=4)
+    screener: Network
+    screener_stride_px: Literal[8]
+    classifier: Network
+    thresholds: Thresholds
+    calibration: None = None
+    """Scores rank figures, and are not probabilities."""
+    training: dict[str, int | float | str] = {}
+    data: list[DataSource] = []
+    match_radius_um: float = 7.5
+    accuracy: list[Accuracy] = []
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    description: Description
+    graphs: dict[str, bytes]
+    """By file name."""
+
+    @property
+    def sha256(self) -> str:
+        """Changes with anything that can change a detection."""
+        deciding = {"um_per_px", "screener", "screener_stride_px", "classifier", "thresholds"}
+        return checksum(self.description.model_dump_json(include=deciding).encode())
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def load_model(folder: Path) -> Model:
+    path = folder / DESCRIPTION_FILE
+    if not path.is_file():
+        raise FileError(folder, f"this is not a model folder, since it has no {DESCRIPTION_FILE}", _REMEDY)
+    require_file(path, max_bytes=10**7)
+    try:
+        description = Description.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = f"this release cannot read it as a mitosis model ({' '.join(map(str, [*fault['loc'], fault['msg']]))})"
+        raise FileError(path, cause, f"Upgrade histoscope if the model is newer. Otherwise: {_REMEDY}") from error
+    graphs = {}
+    for network in (description.screener, description.classifier):
+        require_file(folder / network.file, max_bytes=2 * 10**9)
+        graphs[network.file] = (folder / network.file).read_bytes()
+        if checksum(graphs[network.file]) != network.sha256:
+            raise FileError(folder / network.file, "the graph is damaged: its checksum does not match", _REMEDY)
+    return Model(description, graphs)

@@ -1,0 +1,39 @@
+"""Mitoses and their hot spot, for QuPath."""
+
+import json
+import math
+from functools import reduce
+from typing import Any
+
+import shapely
+import shapely.geometry
+
+from histoscope.mitoses.detections import Detections
+from histoscope.outputs.pages import verdict, what_was_searched
+from histoscope.store.mitoses import MitosesRecord
+
+_MITOSIS = {"name": "Mitosis", "color": [255, 200, 0]}
+_HOTSPOT = {"name": "Hot spot", "color": [0, 160, 90]}
+
+
+def qupath_geojson(record: MitosesRecord, mitoses: Detections, origin_px: tuple[int, int]) -> str:
+    """QuPath counts from the corner of the scanned area, which `origin_px` locates on the canvas."""
+    hotspot = record.hotspot
+    rings = shapely.make_valid([shapely.Polygon(ring) for ring in hotspot.outline_px], method="structure")
+    outline = shapely.transform(reduce(shapely.symmetric_difference, rings), lambda points_px: points_px - origin_px)
+    measurements = {"Provisional count": hotspot.count, "Median field": record.fields.median_count}
+    field = _feature(shapely.geometry.mapping(outline), _HOTSPOT, {**measurements, "Area mm^2": hotspot.area_mm2})
+    field["properties"] |= {
+        "name": f"Hot spot: {hotspot.count}, provisional, needs review",
+        "metadata": {"ANNOTATION_DESCRIPTION": f"{verdict(record)} {what_was_searched(record)}"},
+    }
+    figures = [
+        _feature({"type": "Point", "coordinates": point_px}, _MITOSIS, {} if math.isnan(score) else {"Score": score})
+        for point_px, score in zip((mitoses.points_px - origin_px).tolist(), mitoses.scores.tolist(), strict=True)
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": [field, *figures]})
+
+
+def _feature(geometry: object, classification: object, measurements: dict[str, float]) -> dict[str, Any]:
+    properties = {"objectType": "annotation", "classification": classification, "measurements": measurements}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}

@@ -1,0 +1,90 @@
+"""The pictures in a report. They are taken while the slide is open, and kept encoded."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from histoscope.geometry import BoxPx, Pixels, Points, Scale
+from histoscope.slides.levels import resized
+from histoscope.slides.mask import Mask
+from histoscope.slides.slide import Slide
+from histoscope.slides.stream import read_whole
+
+FIGURE_UM = 40
+DENSITY_RADIUS_UM = 500
+DENSITY_COLOURS = "#ffe95c", "#ff9d1e", "#e0301e", "#6b0010"
+MAX_FIGURES = 2000
+_MAP_SIDE_PX = 1200
+_FIELD_SIDE_PX = 1000
+_DENSITY_SIDE_PX = 400
+_PLAIN_TISSUE_RGB = 226, 200, 218
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    jpeg: bytes
+    box: BoxPx
+    """What it shows, in level-0 pixels."""
+
+
+@dataclass(frozen=True, slots=True)
+class Density:
+    png: bytes
+    peak_per_mm2: float
+
+
+def slide_map(tissue: Mask, overview: Pixels | None) -> Picture:
+    """The slide, grey wherever it was not searched. Without an overview, the mask alone."""
+    size_px = _fitted(tissue.cells.shape[1], tissue.cells.shape[0], _MAP_SIDE_PX)
+    searched = cv2.resize(tissue.cells.view(np.uint8), size_px, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+    if overview is None:
+        colour, grey = np.array(_PLAIN_TISSUE_RGB, np.uint8), np.full(searched.shape, 245, np.uint8)
+    else:
+        colour = resized(overview, *size_px)
+        grey = np.asarray(cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY) // 2 + 120, np.uint8)
+    return Picture(_jpeg(np.where(searched[..., None], colour, grey[..., None])), tissue.bounds)
+
+
+def field_picture(slide: Slide, field: BoxPx) -> Picture:
+    longest_px = max(field.width_px, field.height_px)
+    shown = field.grown(longest_px // 40)
+    view = slide.view(max(longest_px / _FIELD_SIDE_PX, 1))
+    in_view = shown.scaled(1 / view.downsample)
+    return Picture(_jpeg(read_whole(view, in_view, workers=1)), in_view.scaled(view.downsample))
+
+
+def figure_pictures(slide: Slide, points_px: Points) -> list[bytes]:
+    """Each figure at the scan's full resolution."""
+    view = slide.view(1)
+    half_px = max(round(slide.require_scale().to_px(FIGURE_UM / 2)), 1)
+    boxes = (BoxPx(int(x_px), int(y_px), 0, 0).grown(half_px) for x_px, y_px in points_px[:MAX_FIGURES].tolist())
+    return [_jpeg(view.read(box), quality=92) for box in boxes]
+
+
+def density_overlay(points_px: Points, bounds: BoxPx, scale: Scale) -> Density:
+    """Mitoses per mm² within a fixed distance of each place, clear where there are none."""
+    width, height = _fitted(bounds.width_px, bounds.height_px, _DENSITY_SIDE_PX)
+    spans_px = (bounds.y_px, bounds.bottom_px), (bounds.x_px, bounds.right_px)
+    counts = np.histogram2d(points_px[:, 1], points_px[:, 0], (height, width), spans_px)[0].astype(np.float32)
+    radius = min(round(scale.to_px(DENSITY_RADIUS_UM) * width / bounds.width_px), _DENSITY_SIDE_PX)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1)).astype(np.float32)
+    nearby = cv2.filter2D(counts, -1, disc, borderType=cv2.BORDER_CONSTANT)
+    smooth = cv2.GaussianBlur(nearby, (0, 0), max(min(radius / 5, 12), 0.5))
+    # A few scattered figures should not look like a hot spot.
+    peak = max(float(smooth.max()), 5)
+    heat = smooth / peak
+    colours = np.array([list(bytes.fromhex(colour[1:])) for colour in DENSITY_COLOURS])
+    blue_green_red = [np.interp(heat, np.linspace(0, 1, len(colours)), channel) for channel in colours.T[::-1]]
+    bgra = np.dstack([*blue_green_red, np.interp(heat, [0, 0.3, 1], [0, 110, 170])]).astype(np.uint8)
+    return Density(cv2.imencode(".png", bgra)[1].tobytes(), peak / (np.pi * (DENSITY_RADIUS_UM / 1000) ** 2))
+
+
+def _fitted(width_px: int, height_px: int, side_px: int) -> tuple[int, int]:
+    factor = min(side_px / max(width_px, height_px), 1)
+    return max(round(width_px * factor), 1), max(round(height_px * factor), 1)
+
+
+def _jpeg(pixels: Pixels, quality: int = 85) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality))

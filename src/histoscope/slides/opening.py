@@ -1,0 +1,127 @@
+"""Opening a file by whichever route suits its format."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import openslide
+from PIL import Image, UnidentifiedImageError
+from tifffile import TiffFile, TiffPage
+
+from histoscope.errors import FileError, require_file
+from histoscope.geometry import BoxPx, Scale
+from histoscope.slides import scales
+from histoscope.slides.image_level import ImageLevel
+from histoscope.slides.jpeg_level import JpegLevel, has_jpeg_tiles
+from histoscope.slides.openslide_level import OpenSlideLevel
+from histoscope.slides.slide import RECOPY, Slide
+
+SLIDE_SUFFIXES = frozenset(
+    {".svs", ".tif", ".tiff", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".czi", ".dcm", ".avs"}
+    | {".png", ".jpg", ".jpeg"}
+)
+_TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_PLAIN_TIFF_VENDORS = "aperio", "generic-tiff"
+_MAX_SIDE_PX = 2_000_000
+_CONVERT = "Save it as a tiled, pyramidal TIFF, for example with QuPath or libvips."
+
+
+@contextmanager
+def open_slide(path: Path, *, scale: Scale | None = None, direct: bool = True) -> Iterator[Slide]:
+    """Open a slide or a plain image. `scale` overrides the file's; `direct=False` leaves all decoding to OpenSlide."""
+    if os.path.isdir(path):
+        raise FileError(path, "this is a folder, with no slides that can be read here", "Name a slide's file.")
+    require_file(path)
+    with ExitStack() as resources:
+        vendor = openslide.OpenSlide.detect_format(path)
+        slide = _open_with_openslide(path, vendor, resources) if vendor else _open_image(path)
+        if vendor in _PLAIN_TIFF_VENDORS or slide.format == "tiff":
+            slide = _with_tiff_structure(slide, resources, direct=direct)
+        yield replace(slide, given_scale=scale)
+
+
+def dicom_series(path: Path) -> str | None:
+    """What all files of one DICOM slide have in common. None if the file cannot be opened."""
+    try:
+        with openslide.OpenSlide(path) as handle:
+            return handle.properties.get("dicom.SeriesInstanceUID")
+    except openslide.OpenSlideError:
+        return None
+
+
+def _open_with_openslide(path: Path, vendor: str, resources: ExitStack) -> Slide:
+    try:
+        handle = resources.enter_context(openslide.OpenSlide(path))
+    except openslide.OpenSlideError as error:
+        cause = f"this {vendor} file is damaged, incomplete or of an unsupported kind ({error})"
+        raise FileError(
+            path, cause, f"Copy it again, with its folder if it has one. If that fails: {_CONVERT}"
+        ) from error
+    canvas = BoxPx(0, 0, *handle.dimensions)
+    if max(handle.dimensions) > _MAX_SIDE_PX:
+        raise FileError(path, f"a side is over the limit of {_MAX_SIDE_PX:,} pixels", "Export a part of the slide.")
+    sides = {"x": 0, "y": 0, "width": canvas.width_px, "height": canvas.height_px}
+    bounds = BoxPx(*(int(handle.properties.get(f"openslide.bounds-{side}", whole)) for side, whole in sides.items()))
+    levels = [OpenSlideLevel(handle, index) for index in range(handle.level_count)]
+    return Slide(path, vendor, canvas, bounds, levels, scales.from_scanner(handle.properties))
+
+
+def _open_image(path: Path) -> Slide:
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=["PNG", "JPEG", "TIFF"]) as image:
+            canvas = BoxPx(0, 0, *image.size)
+            return Slide(path, str(image.format).lower(), canvas, canvas, [ImageLevel(image)], scales.UNSTATED)
+    except Image.DecompressionBombError as error:
+        raise FileError(path, "the image is over the limit of 178 megapixels for untiled files", _CONVERT) from error
+    except UnidentifiedImageError as error:
+        with path.open("rb") as file:
+            if file.read(4) in _TIFF_SIGNATURES:
+                raise FileError(path, "this TIFF is truncated, damaged or of an unsupported kind", RECOPY) from error
+        remedy = "Give a scanner's file, or a PNG, JPEG or TIFF image."
+        raise FileError(path, "this is not a slide or an image in a known format", remedy) from error
+    except (OSError, ValueError, SyntaxError) as error:
+        raise FileError(path, f"the image is truncated or damaged ({error})", RECOPY) from error
+
+
+def _with_tiff_structure(slide: Slide, resources: ExitStack, *, direct: bool) -> Slide:
+    """Add what only the TIFF's own tables tell: its scale, its empty tiles, and levels for the direct path."""
+    try:
+        with TiffFile(slide.path) as tiff:
+            pages = [page for page in tiff.pages if isinstance(page, TiffPage) and page.is_tiled]
+            stated_scale = slide.stated_scale if slide.format == "aperio" else scales.from_tiff(tiff)
+            needed_bytes = max((np.add(page.dataoffsets, page.databytecounts).max() for page in pages), default=0)
+    except ValueError as error:
+        raise FileError(slide.path, f"this TIFF is truncated or damaged ({error})", RECOPY) from error
+    if needed_bytes > slide.path.stat().st_size:
+        raise FileError(slide.path, "the file is truncated: it ends before its last tile", RECOPY)
+
+    levels = list(slide.levels)
+    empty_tiles = []
+    for index, level in enumerate(slide.levels):
+        page = next((page for page in pages if _is_level(page, slide.canvas, level.downsample)), None)
+        if page is None:
+            continue
+        if level.downsample < 4:
+            empty_tiles += [tile.scaled(level.downsample) for tile in _empty_tiles(page)]
+        if direct and has_jpeg_tiles(page):
+            levels[index] = jpeg_level = JpegLevel(
+                resources.enter_context(slide.path.open("rb")), page, level.downsample
+            )
+            resources.callback(jpeg_level.forget_tiles)
+    return replace(slide, levels=levels, stated_scale=stated_scale, empty_tiles=empty_tiles)
+
+
+def _is_level(page: TiffPage, canvas: BoxPx, downsample: float) -> bool:
+    misfit_px = page.imagewidth - canvas.width_px / downsample, page.imagelength - canvas.height_px / downsample
+    return max(map(abs, misfit_px)) < 2
+
+
+def _empty_tiles(page: TiffPage) -> list[BoxPx]:
+    width_px, height_px = page.tilewidth, page.tilelength
+    rows, columns = np.divmod(np.flatnonzero(np.array(page.databytecounts) == 0), -(-page.imagewidth // width_px))
+    corners = zip(columns.tolist(), rows.tolist(), strict=True)
+    return [BoxPx(column * width_px, row * height_px, width_px, height_px) for column, row in corners]

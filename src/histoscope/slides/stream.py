@@ -1,0 +1,61 @@
+"""Running a function over a view, block by block, on several cores."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from histoscope.geometry import BoxPx, Pixels
+from histoscope.slides.levels import white
+from histoscope.slides.slide import View
+
+Result = TypeVar("Result")
+
+# Blocks run down stripes this wide, so that the tiles which two rows of blocks share are still in the cache.
+_STRIPE_PX = 4096
+_STORED_BLOCK_PX = 1024
+_MAX_DEFAULT_WORKERS = 16
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MAX_DEFAULT_WORKERS)
+
+
+def blocks_covering(box: BoxPx, side_px: int) -> list[BoxPx]:
+    """The squares of a grid from the origin that touch a box, in the order that is cheapest to read."""
+    blocks = [
+        BoxPx(x_px, y_px, side_px, side_px)
+        for y_px in range(box.y_px // side_px * side_px, box.bottom_px, side_px)
+        for x_px in range(box.x_px // side_px * side_px, box.right_px, side_px)
+    ]
+    return sorted(blocks, key=lambda block: block.x_px // _STRIPE_PX)
+
+
+def map_blocks(
+    function: Callable[[BoxPx, Pixels], Result],
+    view: View,
+    blocks: Sequence[BoxPx],
+    *,
+    workers: int,
+    margin_px: int = 0,
+) -> Iterator[Result]:
+    """Call `function` with each block and its pixels, margin included, and yield the results in order.
+
+    Workers are threads: decoders and networks release the GIL, and threads share one model and one tile cache.
+    """
+    pool = ThreadPoolExecutor(workers)
+    try:
+        yield from pool.map(lambda block: function(block, view.read(block.grown(margin_px))), blocks)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def read_whole(view: View, box: BoxPx, *, workers: int) -> Pixels:
+    """Read a box in pieces, so that a slide with no pyramid never fills the memory."""
+    whole = white(box)
+    side_px = max(round(_STORED_BLOCK_PX / view.shrinkage), 1)
+    blocks = [block.overlap(box) for block in blocks_covering(box, side_px)]
+    for block, pixels in map_blocks(lambda *read: read, view, blocks, workers=workers):
+        whole[block.slices_in(box)] = pixels
+    return whole

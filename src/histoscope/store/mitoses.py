@@ -1,0 +1,75 @@
+"""The stored form of a mitotic count."""
+
+import math
+from typing import Literal
+
+import cv2
+import numpy as np
+from pydantic import BaseModel
+
+from histoscope.geometry import BoxPx
+from histoscope.mitoses.detections import Detections
+from histoscope.mitoses.grading import Grading
+from histoscope.mitoses.hotspot import Fields, Hotspot
+from histoscope.models.folder import Accuracy
+from histoscope.slides.mask import Mask
+from histoscope.store.files import csv_text
+
+RECORD_FILE = "mitoses.json"
+REPORT_FILE = "report.html"
+
+Searched = Literal["all_tissue", "region", "everywhere"]
+
+
+class ModelUsed(BaseModel, frozen=True):
+    name: str
+    sha256: str
+    threshold: float
+    accuracy: list[Accuracy]
+
+
+class Settings(BaseModel, frozen=True):
+    area_mm2: float
+    scheme: str | None
+    region: str | None
+    region_classes: list[str]
+    exclude_classes: list[str]
+    points: str | None = None
+    classes: list[str] = []
+
+
+class MitosesRecord(BaseModel, frozen=True):
+    """The content of `mitoses.json`."""
+
+    format_version: Literal[1] = 1
+    histoscope_version: str
+    slide: str
+    source: str
+    """The full path of the file that the mitoses came from."""
+    um_per_px: float
+    scale_origin: str
+    bounds: BoxPx
+    """What the stored mask is stretched over."""
+    searched: Searched
+    tissue_mm2: float | None
+    """None for points that came with neither a slide nor a region."""
+    mitoses: int
+    hotspot: Hotspot
+    fields: Fields
+    grading: Grading | None
+    notes: list[str]
+    model: ModelUsed | None
+    settings: Settings
+
+
+def detections_csv(detections: Detections) -> str:
+    rows = np.column_stack([detections.points_px, detections.scores]).tolist()
+    return csv_text(["x_px", "y_px", "score"], ([_cell(value) for value in row] for row in rows))
+
+
+def mask_png(mask: Mask) -> bytes:
+    return cv2.imencode(".png", mask.cells.view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+
+
+def _cell(value: float) -> float | None:
+    return None if math.isnan(value) else int(value) if value.is_integer() else value

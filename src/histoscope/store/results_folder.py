@@ -1,0 +1,78 @@
+"""A folder of results: which slide has which name, and what became of each."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from histoscope.store.files import printable, write_file
+from histoscope.store.mitoses import RECORD_FILE, MitosesRecord
+
+SUMMARY_FILE = "summary.csv"
+INDEX_FILE = "index.html"
+_FAILURES = ".failed"
+_MAX_NAME_BYTES = 200
+
+
+class Failure(BaseModel, frozen=True):
+    format_version: Literal[1] = 1
+    source: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What became of one input."""
+
+    name: str
+    outcome: MitosesRecord | Failure
+
+
+def source_of(path: Path) -> str:
+    return printable(path.absolute() if path.is_symlink() else path.resolve())
+
+
+class ResultsFolder:
+    """Holds what earlier runs left too, so that a summary is always of the whole folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._outcomes: dict[str, MitosesRecord | Failure] = {}
+        for file in path.glob(f"*/{RECORD_FILE}"):
+            self._outcomes[file.parent.name] = _read(file, MitosesRecord)
+        for file in path.glob(f"{_FAILURES}/*.json"):
+            self._outcomes[file.stem] = _read(file, Failure)
+        self._names = {outcome.source: name for name, outcome in self._outcomes.items()}
+        self._taken = {name.casefold() for name in (*self._outcomes, SUMMARY_FILE, INDEX_FILE)}
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [Entry(name, self._outcomes[name]) for name in sorted(self._outcomes, key=str.casefold)]
+
+    def name_for(self, source: str, stem: str) -> str:
+        """The name that this source had before, or else its stem, numbered if another source has that."""
+        if source not in self._names:
+            stem = stem.encode(errors="ignore")[:_MAX_NAME_BYTES].decode(errors="ignore").strip(". ") or "slide"
+            numbered = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+            self._names[source] = next(name for name in numbered if name.casefold() not in self._taken)
+            self._taken.add(self._names[source].casefold())
+        return self._names[source]
+
+    def note(self, entry: Entry) -> None:
+        """Record an outcome. A failure leaves the files of an earlier success where they are."""
+        failure_path = self.path / _FAILURES / f"{entry.name}.json"
+        self._outcomes[entry.name] = entry.outcome
+        if isinstance(entry.outcome, Failure):
+            write_file(failure_path, entry.outcome.model_dump_json())
+        else:
+            failure_path.unlink(missing_ok=True)
+
+
+def _read(path: Path, kind: type[MitosesRecord] | type[Failure]) -> MitosesRecord | Failure:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        message = f"{path.name} is damaged, or from a newer release. Upgrade histoscope, or count the slide again."
+        return Failure(source=source_of(path), message=printable(message))

@@ -1,0 +1,1 @@
+"""Networks, sampling, augmentation, the training loop and export. Torch is imported only here."""

@@ -1,0 +1,125 @@
+"""The recipe that trains the screener, and then the classifier on the screener's mistakes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from histoscope.geometry import Points
+from histoscope.mitoses.candidates import find_candidates, screener_margin_px
+from histoscope.progress import Progress
+from histoscope.training import sampling
+from histoscope.training.augmentation import augment, cut_patches, random_poses
+from histoscope.training.frames import Frame, Places
+from histoscope.training.loop import optimise, run
+from histoscope.training.networks import Classifier, Screener
+
+_MITOSIS_SHARE_OF_BATCH = 0.375
+_MINED_FROM_LOGIT = -3.0
+_MAX_MINED = 30_000
+
+
+def train(
+    frames: Sequence[Frame], *, steps: int, pretrained: bool, random: np.random.Generator, progress: Progress
+) -> tuple[Screener, Classifier]:
+    torch.manual_seed(int(random.integers(2**32)))
+    screener, classifier = Screener(), Classifier(pretrained=pretrained)
+    _train_screener(screener, frames, steps, random, progress)
+    _train_classifier(classifier, screener, frames, steps, random, progress)
+    return screener, classifier
+
+
+def _train_screener(
+    screener: Screener, frames: Sequence[Frame], steps: int, random: np.random.Generator, progress: Progress
+) -> None:
+    mitoses = sampling.mitoses(frames)
+    standing = [sampling.anywhere(frames, random, total=0.3), sampling.look_alikes(frames, total=0.03)]
+    negatives = Places.joined(standing)
+
+    def next_loss() -> Tensor:
+        # A figure lies anywhere in its cell, and a little beyond so that neighbouring cells agree on its place.
+        cells, is_mitosis, offsets_px = _run_batch(screener, frames, mitoses, negatives, 128, 5.0, random)
+        offsets = torch.from_numpy(offsets_px / Screener.stride_px).float()
+        misplacement = functional.smooth_l1_loss(cells[is_mitosis, 1:], offsets[is_mitosis], beta=0.2)
+        return functional.binary_cross_entropy_with_logits(cells[:, 0], is_mitosis.float()) + 0.5 * misplacement
+
+    mining_steps = {round(steps * share) for share in (0.04, 0.12, 0.25, 0.4, 0.55, 0.7, 0.85)}
+    for step in optimise(screener, next_loss, steps=steps, learning_rate=4e-3):
+        progress("Training the screener", step, steps)
+        if step in mining_steps:
+            mined = _mine(screener, frames)
+            negatives = Places.joined(
+                [*standing, sampling.by_difficulty(frames, mined, _score(screener, frames, mined))]
+            )
+
+
+def _train_classifier(
+    classifier: Classifier,
+    screener: Screener,
+    frames: Sequence[Frame],
+    steps: int,
+    random: np.random.Generator,
+    progress: Progress,
+) -> None:
+    mitoses = sampling.mitoses(frames)
+    mined = _mine(screener, frames)
+    standing = [sampling.anywhere(frames, random, total=0.04), sampling.look_alikes(frames, total=0.04)]
+    negatives = Places.joined([*standing, sampling.by_difficulty(frames, mined, _score(screener, frames, mined))])
+
+    def next_loss() -> Tensor:
+        logits, is_mitosis, _ = _run_batch(classifier, frames, mitoses, negatives, 64, 2.5, random)
+        return functional.binary_cross_entropy_with_logits(logits[:, 0], is_mitosis * 0.98 + 0.01)
+
+    scoring_steps = {round(steps * share) for share in (0.15, 0.3, 0.45, 0.6, 0.8)}
+    for step in optimise(classifier, next_loss, steps=steps, learning_rate=2e-3):
+        progress("Training the classifier", step, steps)
+        if step in scoring_steps:
+            hard = sampling.by_difficulty(frames, mined, _score(classifier, frames, mined))
+            negatives = Places.joined([*standing, hard])
+
+
+def _run_batch(
+    network: Screener | Classifier,
+    frames: Sequence[Frame],
+    mitoses: Places,
+    negatives: Places,
+    size: int,
+    jitter_px: float,
+    random: np.random.Generator,
+) -> tuple[Tensor, Tensor, Points]:
+    """The network's outputs on a fresh batch, the labels, and where in each patch its place lies."""
+    mitosis_count = round(size * _MITOSIS_SHARE_OF_BATCH)
+    places = Places.joined([mitoses.draw(mitosis_count, random), negatives.draw(size - mitosis_count, random)])
+    is_mitosis = np.arange(size) < mitosis_count
+    offsets_px = random.uniform(-jitter_px, jitter_px, (size, 2))
+    patches = cut_patches(frames, places, network.window_px, random_poses(size, random), offsets_px)
+    return run(network, augment(patches, is_mitosis, random)).flatten(1), torch.from_numpy(is_mitosis), offsets_px
+
+
+@torch.no_grad()
+def _mine(screener: Screener, frames: Sequence[Frame]) -> Places:
+    """The screener's strongest false candidates."""
+    margin_px = screener_margin_px(Screener.window_px, Screener.stride_px)
+    candidates_px = []
+    for frame in frames:
+        padded = np.pad(frame.rgba[..., :3], [(margin_px, margin_px)] * 2 + [(0, 0)], constant_values=255)
+        cells = run(screener, padded[None])[0].contiguous().numpy()
+        points_px, _ = find_candidates(
+            cells, window_px=Screener.window_px, stride_px=Screener.stride_px, min_logit=_MINED_FROM_LOGIT
+        )
+        candidates_px.append(points_px - margin_px)
+    negatives = sampling.negatives_among(frames, candidates_px)
+    return negatives[np.argsort(-_score(screener, frames, negatives))[:_MAX_MINED]]
+
+
+@torch.no_grad()
+def _score(network: Screener | Classifier, frames: Sequence[Frame], places: Places) -> NDArray[np.float64]:
+    logits = np.empty(len(places))
+    for start in range(0, len(places), 128):
+        batch = slice(start, start + 128)
+        patches = cut_patches(frames, places[batch], network.window_px)
+        logits[batch] = run(network, patches[..., :3]).flatten(1)[:, 0].numpy()
+    return logits

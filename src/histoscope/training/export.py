@@ -1,0 +1,58 @@
+"""From trained networks to int8 ONNX graphs."""
+
+import copy
+import io
+import logging
+import warnings
+from contextlib import redirect_stdout
+
+import numpy as np
+import onnx
+import torch
+from torch import nn
+
+from histoscope.geometry import Pixels
+from histoscope.models.telemetry import block_telemetry
+
+block_telemetry()
+
+import nncf  # noqa: E402
+
+_CALIBRATION_BATCH = 8
+
+
+def export_int8(network: nn.Module, examples: Pixels) -> bytes:
+    """Quantise a network, with ranges that cover the example images."""
+    batches = examples.transpose(0, 3, 1, 2).astype(np.float32).reshape(-1, _CALIBRATION_BATCH, 3, *examples.shape[1:3])
+    nncf.set_log_level(logging.ERROR)
+    graph = _to_onnx(network, torch.from_numpy(batches[0]))
+    with redirect_stdout(io.StringIO()):  # NNCF draws its own progress bars there.
+        quantised = nncf.quantize(
+            graph,
+            nncf.Dataset([{"rgb": batch} for batch in batches]),
+            subset_size=len(batches),
+            preset=nncf.QuantizationPreset.PERFORMANCE,
+            # Processors without VNNI saturate on full 8-bit weights, and would count differently.
+            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
+        )
+    # The exporter notes the source file and line of every node.
+    for part in (quantised, quantised.graph, *quantised.graph.node, *quantised.graph.value_info):
+        del part.metadata_props[:]
+    return bytes(quantised.SerializeToString())
+
+
+def _to_onnx(network: nn.Module, example: torch.Tensor) -> onnx.ModelProto:
+    for logger in ("torch.onnx", "torch.utils.cpp_extension"):
+        logging.getLogger(logger).setLevel(logging.ERROR)
+    free = torch.export.Dim.AUTO
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            copy.deepcopy(network).cpu().eval(),
+            (example.contiguous(),),
+            input_names=["rgb"],
+            output_names=["logits"],
+            dynamic_shapes=[{0: free, 2: free, 3: free}],
+            verbose=False,
+        )
+    assert program is not None
+    return program.model_proto

@@ -1,0 +1,68 @@
+"""From trained networks to a model with a threshold and a measured accuracy."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from histoscope.inputs.labelled_images import Credit, LabelledImage
+from histoscope.mitoses.cascade import Cascade
+from histoscope.models.folder import DataSource, Description, Model, Network, Thresholds, checksum
+from histoscope.training import sampling
+from histoscope.training.augmentation import augment, cut_patches
+from histoscope.training.export import export_int8
+from histoscope.training.frames import Frame, Places
+from histoscope.training.networks import UM_PER_PX, Classifier, Screener
+from histoscope.training.scoring import choose_threshold, measure, score_image
+from histoscope.training.split import Split
+
+_CALIBRATION_PATCHES = 512
+_NEAR_MISS_LOGITS = 1.5
+_BEFORE_VALIDATION = Thresholds(candidate_logit=0, screener_weight=0.3, near_miss=0.1, mitosis=0.5)
+
+
+def quantised_model(
+    name: str, screener: Screener, classifier: Classifier, frames: Sequence[Frame], random: np.random.Generator
+) -> Model:
+    half = _CALIBRATION_PATCHES // 2
+    places = Places.joined(
+        [sampling.mitoses(frames).draw(half, random), sampling.anywhere(frames, random, total=1).draw(half, random)]
+    )
+    examples = augment(cut_patches(frames, places, Classifier.window_px), np.arange(2 * half) < half, random)
+    examples = random.permutation(examples)
+    graphs = {"screener.onnx": export_int8(screener, examples), "classifier.onnx": export_int8(classifier, examples)}
+    screener_entry, classifier_entry = (
+        Network(file=file, sha256=checksum(graphs[file]), window_px=window_px)
+        for file, window_px in zip(graphs, (Screener.window_px, Classifier.window_px), strict=True)
+    )
+    description = Description(
+        name=name,
+        um_per_px=UM_PER_PX,
+        screener=screener_entry,
+        screener_stride_px=8,
+        classifier=classifier_entry,
+        thresholds=_BEFORE_VALIDATION,
+    )
+    return Model(description, graphs)
+
+
+def validated(model: Model, split: Split, credits: Mapping[str, Credit], training: Mapping[str, int | str]) -> Model:
+    """Set the threshold on the validation cases, and only then look at the test cases."""
+    cascade = Cascade(model, workers=1)
+    validation = [score_image(cascade, image) for image in split.validation]
+    threshold = choose_threshold(validation)
+    near_miss = round(float(threshold / (threshold + (1 - threshold) * np.exp(_NEAR_MISS_LOGITS))), 3)
+    test = [score_image(cascade, image) for image in split.test]
+    trained = {image.source for image in split.training}
+    sources = sorted(trained | {image.source for image in split.validation + split.test})
+    findings = {
+        "thresholds": _BEFORE_VALIDATION.model_copy(update={"mitosis": threshold, "near_miss": near_miss}),
+        "training": dict(training),
+        "data": [_data_source(name, credits.get(name, Credit()), split.training) for name in sources],
+        "accuracy": measure(test, "test", threshold, trained) + measure(validation, "validation", threshold, trained),
+    }
+    return Model(model.description.model_copy(update=findings), model.graphs)
+
+
+def _data_source(name: str, credit: Credit, training: Sequence[LabelledImage]) -> DataSource:
+    mitoses = [len(image.mitoses_px) for image in training if image.source == name]
+    return DataSource(name=name, **credit.model_dump(), training_images=len(mitoses), training_mitoses=sum(mitoses))

@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import HealthCheck, settings
+from support import drawn_slide
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def mitoses_um():
+    """Four close together, and two far from them."""
+    return [(300, 300), (400, 340), (330, 450), (480, 420), (1900, 300), (1800, 1400)]
+
+
+@pytest.fixture(scope="session")
+def slide(tmp_path_factory, mitoses_um):
+    """2.2 by 1.6 mm at 20x, all tissue."""
+    return drawn_slide(tmp_path_factory.mktemp("slides") / "case.tif", (2200, 1600), mitoses_um)
