@@ -94,6 +94,13 @@ def test_failed_rerun_keeps_the_earlier_result_and_a_good_one_clears_the_failure
     assert summary(out)["good"]["status"] == "ok"
 
 
+def test_mistyped_path_is_forgotten_by_the_next_run(tmp_path, small):
+    for path in (tmp_path / "wrong" / small.name, small):
+        histoscope.count_slides(path, out=tmp_path / "out")
+
+    assert {name: row["status"] for name, row in summary(tmp_path / "out").items()} == {"good": "ok"}
+
+
 def test_names_stay_text_in_the_summary(tmp_path, small):
     histoscope.count_slides(small.rename(tmp_path / "=1+1 é.tif"), out=tmp_path / "out")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import shapely
 from pydantic import Field, InstanceOf
+from shapely.geometry.base import BaseGeometry
 
 from histoscope import __version__
 from histoscope.api.options import FieldOptions, StrPath
@@ -72,7 +73,7 @@ class SearchArea:
     tissue: Mask
     scale: Scale
     picture: Picture
-    region_px: shapely.Geometry | None
+    region_px: BaseGeometry | None
     slide: Slide | None = None
 
     @classmethod
@@ -107,7 +108,7 @@ def count_in(
     notes: Sequence[str] = (),
 ) -> MitoticCount:
     search = search_fields(mitoses.points_px, area.tissue, area.scale, options.area_mm2)
-    hotspot, slide, counted = search.hotspot, area.slide, mitoses[search.in_hotspot]
+    hotspot, scheme, slide, counted = search.hotspot, options.scheme, area.slide, mitoses[search.in_hotspot]
     field = BoxPx(int(hotspot.x_px), int(hotspot.y_px), hotspot.width_px, hotspot.height_px)
     return MitoticCount(
         histoscope_version=__version__,
@@ -121,7 +122,7 @@ def count_in(
         mitoses=len(mitoses),
         hotspot=hotspot,
         fields=search.fields,
-        grading=options.scheme and score_count(options.scheme, hotspot, search.fields, asked_area_mm2=options.area_mm2),
+        grading=score_count(scheme, hotspot, search.fields, asked_area_mm2=options.area_mm2) if scheme else None,
         notes=[*notes, *_notes(area, search, options)],
         model=model,
         settings=settings,
@@ -132,6 +133,7 @@ def count_in(
         origin_px=slide.origin_px if slide else (0, 0),
         illustrations=Illustrations(
             area.picture,
+            pictures.density_overlay(mitoses.points_px, area.tissue, area.scale),
             pictures.field_picture(slide, field) if slide else None,
             pictures.figure_pictures(slide, counted.points_px) if slide else [],
         ),

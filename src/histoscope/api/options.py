@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-import shapely
+from shapely.geometry.base import BaseGeometry
 
 from histoscope.errors import FileError, OptionError
 from histoscope.geometry import Scale
@@ -47,12 +47,12 @@ class FieldOptions:
             raise OptionError("--region-class and --exclude-class need --region.")
         return cls(area_mm2, known, None if region is None else Path(region), as_list(classes), as_list(excluded))
 
-    def read_region(self, origin_px: tuple[int, int]) -> shapely.Geometry | None:
+    def read_region(self, origin_px: tuple[int, int]) -> BaseGeometry | None:
         if self.region is None:
             return None
         return read_region(self.region, origin_px=origin_px, classes=self.region_classes, excluded=self.exclude_classes)
 
-    def narrow(self, tissue: Mask, region_px: shapely.Geometry | None) -> Mask:
+    def narrow(self, tissue: Mask, region_px: BaseGeometry | None) -> Mask:
         if self.region is None or region_px is None:
             return tissue
         inside = tissue.within(region_px)

@@ -8,7 +8,7 @@ from histoscope.errors import FileError, describe
 from histoscope.outputs.summary import write_summary
 from histoscope.store.files import printable
 from histoscope.store.mitoses import MitosesRecord
-from histoscope.store.results_folder import Entry, Failure, ResultsFolder, source_of
+from histoscope.store.results_folder import Entry, Failure, ResultsFolder, forget_failures_of_missing_files, source_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,7 @@ class Job:
 
 
 def run_jobs(jobs: Sequence[Job], out: Path, on_entry: Callable[[Entry], None] | None = None) -> list[Entry]:
+    forget_failures_of_missing_files(out)
     folder = ResultsFolder(out)
     write_summary(folder)  # Fails before the long work if nothing can be written.
     entries = []

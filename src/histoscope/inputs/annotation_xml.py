@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import shapely
 from defusedxml import ElementTree
+from shapely.geometry.base import BaseGeometry
 
 from histoscope.errors import FileError
 from histoscope.inputs.shapes import Shape, polygon_through
@@ -51,7 +52,7 @@ def _layered_shapes(root: Element) -> Iterator[Shape]:
                 yield Shape(geometry, layer.get("Name", "").strip(), is_hole=region.get("NegativeROA") == "1")
 
 
-def _layered_geometry(corners_px: list[tuple[float, float]], *, is_ellipse: bool) -> shapely.Geometry:
+def _layered_geometry(corners_px: list[tuple[float, float]], *, is_ellipse: bool) -> BaseGeometry:
     if len(corners_px) == 1:
         return shapely.Point(corners_px[0])
     if len(corners_px) != 2:

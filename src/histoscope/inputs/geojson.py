@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 import shapely.geometry
 
@@ -17,7 +18,7 @@ def read_geojson(path: Path, origin_px: tuple[int, int]) -> list[Shape]:
     try:
         features = list(_features(json.loads(path.read_bytes())))
         geometries = [shapely.geometry.shape(feature.get("geometry", feature)) for feature in features]
-        moved = shapely.transform(geometries, lambda points_px: points_px + origin_px) if features else []
+        moved = shapely.transform(np.array(geometries, object), lambda points_px: points_px + origin_px)
         return [Shape(geometry, _label(feature)) for geometry, feature in zip(moved, features, strict=True)]
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, shapely.errors.ShapelyError) as error:
         cause = f"this is not valid GeoJSON ({str(error)[:80]})"

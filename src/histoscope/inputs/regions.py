@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from histoscope.errors import FileError
 from histoscope.inputs.annotations import listed, read_shapes, require_classes
@@ -14,7 +15,7 @@ _QUPATH_IGNORED = "Ignore*"
 
 def read_region(
     path: Path, *, origin_px: tuple[int, int] = (0, 0), classes: Sequence[str] = (), excluded: Sequence[str] = ()
-) -> shapely.Geometry:
+) -> BaseGeometry:
     """The outlines of `classes`, less their holes and less the outlines of the `excluded` classes.
 
     With no `classes`, the file must have only one besides the excluded ones: another might mark necrosis.
@@ -33,8 +34,8 @@ def read_region(
     return region_px
 
 
-def _area_of(outlines: Sequence[Shape], labels: set[str]) -> shapely.Geometry:
-    def union(label: str, *, holes: bool) -> shapely.Geometry:
+def _area_of(outlines: Sequence[Shape], labels: set[str]) -> BaseGeometry:
+    def union(label: str, *, holes: bool) -> BaseGeometry:
         drawn = [shape.geometry_px for shape in outlines if (shape.label, shape.is_hole) == (label, holes)]
         return shapely.union_all(shapely.make_valid(drawn, method="structure", keep_collapsed=False))
 

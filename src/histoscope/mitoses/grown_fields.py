@@ -60,7 +60,7 @@ class GrownFields:
             occupied = _is_set(self._occupied(stride), squares)
             squares, radii = squares[occupied], radii[occupied]
             cells = squares * stride + stride // 2
-            centres, spread = cells + 0.5, stride // 2 * math.sqrt(2)
+            centres, spread = cells.astype(np.float64) + 0.5, stride // 2 * math.sqrt(2)
             radii = self._narrowed(centres, radii, max(spread / 2, _RADIUS_TOLERANCE))
             least = np.where(_is_set(self._tissue, cells), _count_within(centres, radii[:, 0], points), -1)
             if least.max(initial=-1) > best.holds(points).sum():

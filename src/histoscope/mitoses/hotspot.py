@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from shapely.geometry.base import BaseGeometry
 
 from histoscope.geometry import BoxPx, Points, Scale
 from histoscope.mitoses.grown_fields import GrownFields
@@ -96,7 +97,7 @@ def _search_grown(points_px: Points, tissue: Mask, shown: Mask, scale: Scale, ar
     return Search(hotspot, _fields(grown.counts(points)), inside)
 
 
-def _outlined(outline_px: shapely.Geometry, area_mm2: float, count: int, shape: Shape) -> Hotspot:
+def _outlined(outline_px: BaseGeometry, area_mm2: float, count: int, shape: Shape) -> Hotspot:
     box = BoxPx.covering(*outline_px.bounds)
     rings = shapely.get_rings(shapely.get_parts(outline_px))
     return Hotspot(
@@ -104,7 +105,7 @@ def _outlined(outline_px: shapely.Geometry, area_mm2: float, count: int, shape: 
         y_px=box.y_px,
         width_px=box.width_px,
         height_px=box.height_px,
-        outline_px=[shapely.get_coordinates(ring).round(2).tolist() for ring in rings],
+        outline_px=[[(round(x, 2), round(y, 2)) for x, y in ring.coords] for ring in rings],
         area_mm2=area_mm2,
         count=count,
         count_per_mm2=count / area_mm2,

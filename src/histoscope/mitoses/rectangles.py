@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from histoscope.errors import OptionError
 from histoscope.geometry import Points, Scale
 from histoscope.slides.mask import Mask
 
@@ -21,6 +22,8 @@ Axis = NDArray[np.float64]
 def field_size_px(area_mm2: float, scale: Scale) -> tuple[int, int]:
     """The width and height of the 4:3 field, rounded down."""
     unit_px = math.sqrt(scale.to_px2(area_mm2) / 12)
+    if 3 * unit_px < 1:
+        raise OptionError(f"A field of {area_mm2:g} mm² is under one pixel high. Check --um-per-px and --area-mm2.")
     # The nudge keeps a side of exactly 4000 px from falling to 3999 by rounding error.
     return math.floor(4 * unit_px + 1e-6), math.floor(3 * unit_px + 1e-6)
 

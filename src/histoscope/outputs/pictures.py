@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import simplejpeg
+from numpy.typing import NDArray
 
 from histoscope.geometry import BoxPx, Pixels, Points, Scale
 from histoscope.slides.levels import resized
@@ -38,7 +39,7 @@ class Density:
 def slide_map(tissue: Mask, overview: Pixels | None) -> Picture:
     """The slide, grey wherever it was not searched. Without an overview, the mask alone."""
     size_px = _fitted(tissue.cells.shape[1], tissue.cells.shape[0], _MAP_SIDE_PX)
-    searched = cv2.resize(tissue.cells.view(np.uint8), size_px, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+    searched = _shrunk(tissue, size_px)
     if overview is None:
         colour, grey = np.array(_PLAIN_TISSUE_RGB, np.uint8), np.full(searched.shape, 245, np.uint8)
     else:
@@ -49,7 +50,7 @@ def slide_map(tissue: Mask, overview: Pixels | None) -> Picture:
 
 def field_picture(slide: Slide, field: BoxPx) -> Picture:
     longest_px = max(field.width_px, field.height_px)
-    shown = field.grown(longest_px // 40)
+    shown = field.grown(longest_px // 30)
     view = slide.view(max(longest_px / _FIELD_SIDE_PX, 1))
     in_view = shown.scaled(1 / view.downsample)
     return Picture(_jpeg(read_whole(view, in_view, workers=1)), in_view.scaled(view.downsample))
@@ -63,8 +64,9 @@ def figure_pictures(slide: Slide, points_px: Points) -> list[bytes]:
     return [_jpeg(view.read(box), quality=92) for box in boxes]
 
 
-def density_overlay(points_px: Points, bounds: BoxPx, scale: Scale) -> Density:
-    """Mitoses per mm² within a fixed distance of each place, clear where there are none."""
+def density_overlay(points_px: Points, tissue: Mask, scale: Scale) -> Density:
+    """Mitoses per mm² within a fixed distance of each place, clear where there are none and outside the tissue."""
+    bounds = tissue.bounds
     width, height = _fitted(bounds.width_px, bounds.height_px, _DENSITY_SIDE_PX)
     spans_px = (bounds.y_px, bounds.bottom_px), (bounds.x_px, bounds.right_px)
     counts = np.histogram2d(points_px[:, 1], points_px[:, 0], (height, width), spans_px)[0].astype(np.float32)
@@ -74,11 +76,15 @@ def density_overlay(points_px: Points, bounds: BoxPx, scale: Scale) -> Density:
     smooth = cv2.GaussianBlur(nearby, (0, 0), max(min(radius / 5, 12), 0.5))
     # A few scattered figures should not look like a hot spot.
     peak = max(float(smooth.max()), 5)
-    heat = smooth / peak
+    heat = np.asarray(smooth, np.float64) / peak * _shrunk(tissue, (width, height))
     colours = np.array([list(bytes.fromhex(colour[1:])) for colour in DENSITY_COLOURS])
     blue_green_red = [np.interp(heat, np.linspace(0, 1, len(colours)), channel) for channel in colours.T[::-1]]
     bgra = np.dstack([*blue_green_red, np.interp(heat, [0, 0.3, 1], [0, 110, 170])]).astype(np.uint8)
     return Density(cv2.imencode(".png", bgra)[1].tobytes(), peak / (np.pi * (DENSITY_RADIUS_UM / 1000) ** 2))
+
+
+def _shrunk(tissue: Mask, size_px: tuple[int, int]) -> NDArray[np.bool_]:
+    return cv2.resize(tissue.cells.view(np.uint8), size_px, interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
 
 def _fitted(width_px: int, height_px: int, side_px: int) -> tuple[int, int]:

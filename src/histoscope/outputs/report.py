@@ -9,7 +9,7 @@ from histoscope.geometry import BoxPx, Scale
 from histoscope.mitoses.detections import Detections
 from histoscope.outputs import pictures
 from histoscope.outputs.pages import render
-from histoscope.outputs.pictures import Picture
+from histoscope.outputs.pictures import Density, Picture
 from histoscope.store.mitoses import MitosesRecord
 
 _MAX_BARS = 60
@@ -19,6 +19,7 @@ _MAX_DOTS = 3000
 @dataclass(frozen=True, slots=True)
 class Illustrations:
     slide: Picture
+    density: Density
     field: Picture | None
     figures: list[bytes]
     """In the order of the figures in the hot spot."""
@@ -39,7 +40,7 @@ def report_html(record: MitosesRecord, mitoses: Detections, counted: Detections,
         record=record,
         illustrations=illustrations,
         pictures=pictures,
-        density=pictures.density_overlay(mitoses.points_px, record.bounds, scale),
+        density=illustrations.density,
         dots_px=mitoses.points_px.round().tolist() if len(mitoses) <= _MAX_DOTS else [],
         counted=np.column_stack([counted.points_px, counted.scores])[: pictures.MAX_FIGURES].tolist(),
         outline=" ".join(f"M{' '.join(f'{x},{y}' for x, y in ring)}Z" for ring in record.hotspot.outline_px),

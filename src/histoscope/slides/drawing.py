@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
 from histoscope.geometry import BoxPx, Pixels, Points, Scale
 from histoscope.slides.levels import resized
 
-Amounts = NDArray[np.float32]
+Amounts = NDArray[np.floating]
 
 _DRAWN_UM_PER_PX = 0.25
 _PATTERN_PX = 1536
@@ -24,7 +25,7 @@ _HAEMATOXYLIN_AND_EOSIN = np.array([[0.68, 0.82, 0.36], [0.12, 0.72, 0.30]], np.
 class DrawnSection:
     """Resting cells inside an outline, and a metaphase at each given point."""
 
-    def __init__(self, outline_px: shapely.Geometry, mitoses_px: Points, scale: Scale) -> None:
+    def __init__(self, outline_px: BaseGeometry, mitoses_px: Points, scale: Scale) -> None:
         self._outline_px = outline_px
         shapely.prepare(outline_px)
         self._mitoses_px = mitoses_px

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
 
 from histoscope.geometry import BoxPx, Points, Scale
 
@@ -53,7 +54,7 @@ class Mask:
         left, top, right, bottom = self.to_grid(np.reshape(box.edges_px, (2, 2))).clip(0).ravel()
         return self.cells[math.floor(top) : math.ceil(bottom), math.floor(left) : math.ceil(right)]
 
-    def within(self, region_px: shapely.Geometry) -> "Mask":
+    def within(self, region_px: BaseGeometry) -> "Mask":
         """Keep the cells whose centres are inside a polygon, by counting the edges to the left of each."""
         height, width = self.cells.shape
         corners_px, rings = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(region_px)), return_index=True)
@@ -69,7 +70,7 @@ class Mask:
         np.logical_xor.at(crossings, (rows, columns), True)
         return Mask(self.cells & np.logical_xor.accumulate(crossings, axis=1)[:, :-1], self.bounds)
 
-    def outline_px(self) -> shapely.Geometry:
+    def outline_px(self) -> BaseGeometry:
         rows, columns = np.nonzero(np.diff(self.cells, axis=1, prepend=False, append=False))
         runs = shapely.box(columns[::2], rows[::2], columns[1::2], rows[::2] + 1)
         return shapely.transform(shapely.union_all(runs).simplify(0), self.from_grid)

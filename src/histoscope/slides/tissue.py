@@ -1,11 +1,15 @@
 """Telling H&E-stained tissue from glass, ink and dirt in a small picture of a slide."""
 
+from typing import Any
+
 import cv2
 import numpy as np
-from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from histoscope.geometry import Pixels
+
+# OpenCV types its results as integer or float, which would rule out the bitwise operators.
+Image = NDArray[Any]
 
 # Otsu's threshold always splits a picture in two, even one that is all tissue or all glass, so it is kept in bounds.
 _SATURATION_BOUNDS = 8, 18
@@ -29,7 +33,9 @@ def find_tissue(overview: Pixels) -> NDArray[np.bool_]:
         stained &= ~_coloured(hsv, (min(max(eosin_deg + 16, 336), 358), 10), 0)
     ink = _with_halo(hsv, red_ink | _other_ink(hsv))
     del hsv
-    tissue = cv2.morphologyEx(stained & ~ink, cv2.MORPH_CLOSE, _square(_CLOSING_CELLS)) & ~ink
+    stained &= ~ink
+    tissue: Image = cv2.morphologyEx(stained, cv2.MORPH_CLOSE, _square(_CLOSING_CELLS))
+    tissue &= ~ink
     # A picture that is itself little more than a speck keeps what it has.
     if tissue.size > 100 * _SPECK_CELLS:
         pieces, _ = cv2.findContours(tissue, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
@@ -38,7 +44,7 @@ def find_tissue(overview: Pixels) -> NDArray[np.bool_]:
     return np.asarray(tissue) > 0
 
 
-def _stained(hsv: MatLike, green: MatLike) -> MatLike:
+def _stained(hsv: Image, green: Image) -> Image:
     otsu, _ = cv2.threshold(cv2.extractChannel(hsv, 1), 0, 255, cv2.THRESH_OTSU)
     faintest = int(np.clip(otsu / 3, *_SATURATION_BOUNDS))
     # Faint colour counts only where it has texture, which tinted glass lacks.
@@ -46,27 +52,31 @@ def _stained(hsv: MatLike, green: MatLike) -> MatLike:
     textured = cv2.medianBlur(cv2.threshold(texture, _FLAT_RANGE, 255, cv2.THRESH_BINARY)[1], 5)
     stained = _coloured(hsv, _PURPLE_TO_PINK_DEG, _SURELY_COLOURED, (40, 255))
     stained |= _coloured(hsv, _PURPLE_TO_PINK_DEG, faintest, (195, 255)) & textured
-    melanin = _coloured(hsv, (10, 36), 60, (40, 180)) & cv2.dilate(stained, _square(4 * _CLOSING_CELLS + 1))
+    melanin = _coloured(hsv, (10, 36), 60, (40, 180)) & _widened(stained, 2 * _CLOSING_CELLS)
     return stained | melanin
 
 
-def _other_ink(hsv: MatLike) -> MatLike:
+def _other_ink(hsv: Image) -> Image:
     black = _coloured(hsv, (0, 360), 0, (0, 62))
     return _strokes(black | _coloured(hsv, (70, 222), 70) | _coloured(hsv, (222, 238), 155))
 
 
-def _with_halo(hsv: MatLike, ink: MatLike) -> MatLike:
+def _with_halo(hsv: Image, ink: Image) -> Image:
     """Add a stroke's paler rim: whatever is near it and too dark, blue or red to be sure of."""
     doubtful = _coloured(hsv, (0, 360), 0, (0, 120)) | _coloured(hsv, (342, 244), _SATURATION_BOUNDS[0])
-    return cv2.dilate(ink, _square(3)) | (cv2.dilate(ink, _square(2 * _INK_HALO_CELLS + 1)) & doubtful)
+    return _widened(ink, 1) | (_widened(ink, _INK_HALO_CELLS) & doubtful)
 
 
-def _strokes(inky: MatLike) -> MatLike:
+def _widened(image: Image, cells: int) -> Image:
+    return cv2.dilate(image, _square(2 * cells + 1))
+
+
+def _strokes(inky: Image) -> Image:
     """Leave out single nuclei and red cells."""
     return cv2.morphologyEx(inky, cv2.MORPH_OPEN, _square(3))
 
 
-def _coloured(hsv: MatLike, hues_deg: tuple[int, int], saturation: int, values: tuple[int, int] = (0, 255)) -> MatLike:
+def _coloured(hsv: Image, hues_deg: tuple[int, int], saturation: int, values: tuple[int, int] = (0, 255)) -> Image:
     first, last = hues_deg
     if first > last:
         return _coloured(hsv, (first, 360), saturation, values) | _coloured(hsv, (0, last), saturation, values)

@@ -1,6 +1,7 @@
 """A folder of results: which slide has which name, and what became of each."""
 
 import itertools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -70,9 +71,16 @@ class ResultsFolder:
             failure_path.unlink(missing_ok=True)
 
 
+def forget_failures_of_missing_files(path: Path) -> None:
+    """A mistyped path would otherwise stay in the summary for ever, and keep the right file from its name."""
+    for file in path.glob(f"{_FAILURES}/*.json"):
+        if not os.path.lexists(_read(file, Failure).source):
+            file.unlink(missing_ok=True)
+
+
 def _read(path: Path, kind: type[MitosesRecord] | type[Failure]) -> MitosesRecord | Failure:
     try:
         return kind.model_validate_json(path.read_bytes())
     except (OSError, ValidationError):
-        message = f"{path.name} is damaged, or from a newer release. Upgrade histoscope, or count the slide again."
+        message = f"{path.name} is damaged, or from a newer release. Upgrade histoscope, or delete it."
         return Failure(source=source_of(path), message=printable(message))

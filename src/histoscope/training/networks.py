@@ -41,13 +41,14 @@ class Classifier(nn.Module):
         super().__init__()
         self.backbone = timm.create_model(BACKBONE, pretrained=pretrained, features_only=True, out_indices=[3])
         self.head = nn.Conv2d(256, 1, 1)
+        # Blurs colour and leaves brightness sharp. Sharp colour tells scanners apart, and says little about mitosis.
+        kernel = ((torch.eye(3) - 1 / 3) / 9)[:, :, None, None].repeat(1, 1, 3, 3)
+        kernel[:, :, 1, 1] += 1 / 3
+        self.colour_blur = nn.Buffer(kernel)
 
     def forward(self, rgb: Tensor) -> Tensor:
-        centred = (rgb - 160) / 64
-        brightness = centred.mean(dim=1, keepdim=True)
-        # The sharpness of colour tells scanners and JPEG settings apart, and says little about mitosis.
-        colour = functional.avg_pool2d(centred - brightness, 3, stride=1, padding=1)
-        enlarged = functional.interpolate(brightness + colour, size=(64, 64), mode="bilinear")
+        softened = functional.conv2d((rgb - 160) / 64, self.colour_blur, padding=1)
+        enlarged = functional.interpolate(softened, size=(64, 64), mode="bilinear")
         features = self.backbone(enlarged.contiguous(memory_format=torch.channels_last))[0]
         logits: Tensor = self.head(functional.adaptive_avg_pool2d(features, 1))
         return logits

@@ -24,7 +24,7 @@ def mitoses(frames: Sequence[Frame]) -> Places:
     places = Places.per_frame([frame.mitoses_px for frame in frames])
     cases = np.array([frame.case for frame in frames])[places.frame_indices]
     _, case_indices, case_sizes = np.unique(cases, return_inverse=True, return_counts=True)
-    return _shared_by_kind(frames, places, case_sizes[case_indices] ** -0.5, _MITOSIS_SHARES)
+    return _shared_by_kind(frames, places, 1 / np.sqrt(case_sizes[case_indices]), _MITOSIS_SHARES)
 
 
 def look_alikes(frames: Sequence[Frame], *, total: float) -> Places:
