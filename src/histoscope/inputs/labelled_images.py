@@ -25,7 +25,6 @@ class LabelledImage:
     mitoses_px: Points
     look_alikes_px: Points
     fully_annotated: bool
-    mitosis_free: bool
 
 
 class Credit(BaseModel, frozen=True):
@@ -53,10 +52,10 @@ def read_credits(path: Path) -> dict[str, Credit]:
 
 
 def _read_folder(folder: Path) -> list[LabelledImage]:
-    headings = dict.fromkeys(["file", "case", "um_per_px", "fully_annotated", "mitosis_free"], ())
+    headings = dict.fromkeys(["file", "case", "um_per_px", "fully_annotated"], ())
     table = read_table(folder / "images.csv", headings, required=[("file", "um_per_px")])
     files, cases, scales = table.texts("file"), table.texts("case"), table.numbers("um_per_px")[:, 0].tolist()
-    fully_annotated, mitosis_free = table.flags("fully_annotated"), table.flags("mitosis_free")
+    fully_annotated = table.flags("fully_annotated")
     has_labels = (folder / "labels.csv").exists()
     if any(fully_annotated) and not has_labels:
         raise FileError(table.path, "it lists fully annotated images, but there is no labels.csv", "Add that file.")
@@ -77,7 +76,6 @@ def _read_folder(folder: Path) -> list[LabelledImage]:
                 mitoses_px,
                 look_alikes_px,
                 fully_annotated[row],
-                mitosis_free[row],
             )
         )
     return images

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import shapely
@@ -56,8 +57,8 @@ def read_points(
 
 
 def _mitosis_classes(path: Path, labels: set[str]) -> set[str]:
-    possible = {label for label in labels if not _NEGATION.search(label)}
-    named = {label for label in possible if _MITOSIS.search(label)}
+    possible = {label for label in labels if not _NEGATION.search(normalize("NFKC", label))}
+    named = {label for label in possible if _MITOSIS.search(normalize("NFKC", label))}
     if len({label.casefold() for label in possible}) <= 1 and len(possible) == len(labels):
         return possible
     if named and "" not in labels:

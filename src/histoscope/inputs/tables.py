@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from histoscope.errors import FileError, require_file
 MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
 _MAX_ROWS_ABOVE_HEADER = 50
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t|"
 _NUMBER_FORMS = {
     decimal: re.compile(
@@ -24,7 +26,6 @@ _NUMBER_FORMS = {
     )
     for decimal, grouping in (".,", ",.")
 }
-_PLAIN_SIGNS = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{MINUS SIGN}", "  -")
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 
 
@@ -47,7 +48,7 @@ class Table:
 
     def numbers(self, *names: str) -> NDArray[np.float64]:
         """Columns side by side. They share one decimal mark, which their values must settle."""
-        texts = [text.translate(_PLAIN_SIGNS) for name in names for text in self.columns[name]]
+        texts = [_plain(text) for name in names for text in self.columns[name]]
 
         def error_at(index: int, cause: str, remedy: str) -> FileError:
             column, row = divmod(index, len(self.line_numbers))
@@ -81,7 +82,7 @@ def read_table(path: Path, headings: Mapping[str, Sequence[str]], *, required: S
     The header is the first row that has all columns of one of the `required` sets.
     """
     require_file(path, max_bytes=MAX_BYTES)
-    text = str(charset_normalizer.from_bytes(path.read_bytes()).best() or "")
+    text = str(charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best() or "")
     known = {
         _simplified(heading): (rank, name) for name in headings for rank, heading in enumerate([name, *headings[name]])
     }
@@ -134,5 +135,9 @@ def _filled_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, l
         raise FileError(path, f"line {reader.line_num} is not CSV ({error})", "Save it again as CSV.") from error
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+
+
 def _simplified(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", heading.casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))
+    return re.sub(r"[\W_]+", "", _plain(heading).casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))

@@ -88,7 +88,9 @@ class View:
         """Read a box of the view's own pixels. Whatever was not scanned is white."""
         if self._stored_square_px == _RESAMPLED_SQUARE_PX:
             return self._read_stored(box)
-        squares = box.scaled(1 / _RESAMPLED_SQUARE_PX)
+        # Enlarging looks at neighbouring pixels, and shrinking does not.
+        context_px = 8 if self._stored_square_px < _RESAMPLED_SQUARE_PX else 0
+        squares = box.grown(context_px).scaled(1 / _RESAMPLED_SQUARE_PX)
         whole = squares.scaled(_RESAMPLED_SQUARE_PX)
         stored = self._read_stored(squares.scaled(self._stored_square_px))
         return resized(stored, whole.width_px, whole.height_px)[box.slices_in(whole)]
