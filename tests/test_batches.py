@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import simplejpeg
 import tifffile
 from support import DATA, drawn_pixels, drawn_slide, needs_data, rows_of, run, write_points
 
@@ -61,6 +62,49 @@ def test_tile_lost_from_under_the_pyramid_fails_the_slide(small):
 
     with pytest.raises(histoscope.FileError, match="x = 256, y = 256 has lost its tissue"):
         histoscope.count_mitoses(small)
+
+
+def test_tile_lost_from_the_overview_costs_no_tissue(small):
+    with tifffile.TiffFile(small, mode="r+b") as tiff:
+        tiff.pages[1].tags["TileByteCounts"].overwrite([0, *tiff.pages[1].databytecounts[1:]])
+
+    result = histoscope.count_mitoses(small)
+
+    assert (result.mitoses, result.tissue_mm2) == (1, pytest.approx(0.36))
+
+
+def test_jpeg_with_a_damaged_middle_is_refused(tmp_path):
+    content = bytearray(simplejpeg.encode_jpeg(drawn_pixels((300, 300))))
+    content[9000:30_000] = bytes(21_000)
+    (tmp_path / "photo.jpg").write_bytes(content)
+
+    with pytest.raises(histoscope.FileError, match="damaged"):
+        histoscope.count_mitoses(tmp_path / "photo.jpg", um_per_px=0.5)
+
+
+def test_mirax_without_its_folder_is_not_taken_for_its_preview(tmp_path):
+    (tmp_path / "case.mrxs").write_bytes(simplejpeg.encode_jpeg(drawn_pixels((99, 99))))
+
+    with pytest.raises(histoscope.FileError, match="data folder is missing"):
+        histoscope.count_mitoses(tmp_path / "case.mrxs", um_per_px=0.5)
+
+
+def test_further_images_in_a_tiff_are_pointed_out(tmp_path):
+    tifffile.imwrite(tmp_path / "two.tif", np.array([drawn_pixels((99, 99))] * 2), photometric="rgb")
+
+    assert "holds 2 images" in histoscope.count_mitoses(tmp_path / "two.tif", um_per_px=0.5).notes[0]
+
+
+def test_one_table_gives_each_slide_its_own_result_and_is_never_overwritten(tmp_path, small, slide):
+    table = tmp_path / "good/mitoses.csv"
+    table.parent.mkdir()
+    table.write_text(content := "slide,x,y\ngood,1,1\ngood,2,2\ncase,3,3\n")
+
+    for path in (small, slide):
+        histoscope.save_hotspot(table, slide=path, out=tmp_path)
+
+    assert {name: row["count"] for name, row in summary(tmp_path).items()} == {"good-2": "2", "case": "1"}
+    assert table.read_text() == content
 
 
 def test_slides_of_one_name_stay_apart_within_and_across_runs(tmp_path, small):

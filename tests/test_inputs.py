@@ -27,6 +27,7 @@ def read(tmp_path, content, name="points.csv", **options):
         "x_px,y_px\n1200.5,30\n7,4000.25\n".encode("utf-16"),
         "x_px,y_px\n1200.5,30\n7,4000.25\n".encode("utf-8-sig"),
         "Image\tCentroid X µm\tCentroid Y µm\na.svs\t600.25\t15\na.svs\t3.5\t2000.125\n",
+        "x (µm);y (µm)\n600,25;15\n3,5;2000,1250\n".encode("cp1252"),
         "x,y,label\n1200.5,30,Mitosis\n1,1,look_alike\n2,2,non-mitotic\n7,4000.25,atypical mitosis\n",
     ],
 )
@@ -48,7 +49,9 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("x,y\n0,0\n900000,900000\n", "spans more than the limit"),
         ("x,y,class\n1,2,a\n3,4,b\n", "unclear.*'a', 'b'"),
         ("x,y,class\n1,2,look-alike\n", "unclear"),
-        ("x,y,slide\n1,2,a\n3,4,b\n", "several slides"),
+        ("x,y,type\n1,2,Mitosis\n3,4,possible mitosis\n", "unclear"),
+        ("x,y,Slide ID\n1,2,a\n3,4,b\n", "several slides"),
+        ("Centroid X px,Centroid Y px,Num points\n1,2,12\n", "stands for 12 points"),
     ],
 )
 def test_unclear_tables_are_refused_with_the_cause(tmp_path, content, says):
@@ -65,6 +68,23 @@ def test_geojson_points_and_cell_outlines_are_figures_but_large_outlines_are_not
     path = write_geojson(tmp_path / "p.geojson", *[("Mitosis", shape) for shape in shapes])
 
     assert read(tmp_path, path.read_bytes(), "p.geojson") == [*POINTS, [25, 25]]
+
+
+@pytest.mark.parametrize("mark", [shapely.LineString([(0, 0), (40, 40)]), shapely.box(0, 0, 150, 150)])
+def test_mitoses_that_cannot_be_placed_are_refused_rather_than_dropped(tmp_path, mark):
+    path = write_geojson(tmp_path / "p.geojson", ("Mitosis", shapely.Point(1, 1)), ("Mitosis", mark))
+
+    with pytest.raises(histoscope.FileError, match="1 of its mitoses"):
+        histoscope.find_hotspot(path, um_per_px=0.5)
+
+
+def test_only_the_rows_of_the_given_slide_count(tmp_path, slide):
+    (tmp_path / "all.csv").write_text("slide,x,y\ncase.svs,1,1\ncase.2,2,2\nCASE,3,3\n")
+    (tmp_path / "other.csv").write_text("slide,x,y\nother,1,1\n")
+
+    assert histoscope.find_hotspot(tmp_path / "all.csv", slide=slide).mitoses == 2
+    with pytest.raises(histoscope.FileError, match="another slide"):
+        histoscope.find_hotspot(tmp_path / "other.csv", slide=slide)
 
 
 def test_asap_and_imagescope_points(tmp_path):
@@ -107,7 +127,7 @@ def test_region_of_several_classes_needs_them_named(tmp_path):
         result = histoscope.find_hotspot(points, um_per_px=1, region=region, **classes)
         return result.mitoses, round(result.tissue_mm2, 2)
 
-    with pytest.raises(histoscope.FileError, match="several classes: 'Necrosis', 'Tumor'"):
+    with pytest.raises(histoscope.FileError, match="leave out: 'Necrosis', 'Tumor'"):
         search()
     assert search(region_classes="tumor") == (2, 4)
     assert search(exclude_classes="necrosis") == (1, 3)
@@ -123,6 +143,7 @@ def test_outline_that_crosses_itself_keeps_both_loops(tmp_path):
 @pytest.mark.parametrize(
     ("name", "classes", "holes"),
     [
+        ("asap_mixed.xml", [], 0),
         ("asap_mixed.xml", ["malignant"], 0),
         ("imagescope_regions.xml", [], 0),
         ("qupath_named_polygons.geojson", [], 0),

@@ -42,6 +42,10 @@ def test_pale_tissue_is_found(tmp_path, left_half_tissue):
     assert tissue_share(tmp_path, 243 - (243.0 - left_half_tissue) * 0.25) == pytest.approx(0.5, abs=0.02)
 
 
+def test_tissue_as_dark_as_ink_is_found(tmp_path):
+    assert tissue_share(tmp_path, drawn_pixels((512, 512)) * (0.25, 0.15, 0.28)) == 1
+
+
 def test_image_that_is_all_tissue(tmp_path):
     assert tissue_share(tmp_path, drawn_pixels((512, 512))) == 1
 

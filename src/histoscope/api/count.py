@@ -13,7 +13,7 @@ from histoscope.mitoses.cascade import Cascade
 from histoscope.models.folder import SHIPPED_MITOSIS_MODEL, load_model
 from histoscope.progress import Progress, silent
 from histoscope.slides.opening import open_slide
-from histoscope.store.mitoses import ModelUsed
+from histoscope.store.mitoses import ModelUsed, Source
 from histoscope.store.results_folder import Entry
 
 
@@ -82,7 +82,7 @@ def count_slides(
         def report(activity: str, done: int, total: int) -> None:
             progress(f"{activity}, slide {number} of {len(paths)}" if len(paths) > 1 else activity, done, total)
 
-        return Job(path, path.stem, lambda folder: counter.count(path, report).save(folder))
+        return Job(Source.of(slide=path), lambda folder: counter.count(path, report).save(folder))
 
     return run_jobs([job(number, path) for number, path in enumerate(paths, 1)], Path(out), on_entry)
 
@@ -112,7 +112,7 @@ class _Counter:
                 area,
                 found[is_mitosis],
                 self._options,
-                source=path,
+                source=Source.of(slide=path),
                 settings=self._options.settings(),
                 near_misses=found[~is_mitosis],
                 model=self._model,

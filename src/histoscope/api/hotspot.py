@@ -17,6 +17,7 @@ from histoscope.outputs.pictures import slide_map
 from histoscope.slides.mask import MAX_AREA_MM2, Mask
 from histoscope.slides.opening import open_slide
 from histoscope.store.files import printable
+from histoscope.store.mitoses import Source
 from histoscope.store.results_folder import Entry
 
 
@@ -64,7 +65,10 @@ def save_hotspot(
     """Do what `find_hotspot` does, and save the result or the failure in the results folder `out`."""
     options = FieldOptions.checked(area_mm2, scheme, region, region_classes, exclude_classes)
     search = _prepare(Path(points), slide, um_per_px, as_list(classes), options, workers)
-    job = Job(Path(points), Path(slide or points).stem, lambda folder: search().save(folder))
+    job = Job(
+        Source.of(slide=None if slide is None else Path(slide), points=Path(points)),
+        lambda folder: search().save(folder),
+    )
     return run_jobs([job], Path(out))[0]
 
 
@@ -104,8 +108,9 @@ def _count_marked(
     path: Path, marked: MarkedPoints, area: SearchArea, classes: list[str], options: FieldOptions
 ) -> MitoticCount:
     mitoses = area.within_region(Detections(marked.points_px, np.full(len(marked.points_px), np.nan)))
+    source = Source.of(slide=area.slide.path if area.slide else None, points=path)
     settings = options.settings().model_copy(update={"points": printable(path.name), "classes": classes})
-    return count_in(area, mitoses, options, source=path, settings=settings, notes=list(_notes(marked, mitoses)))
+    return count_in(area, mitoses, options, source=source, settings=settings, notes=list(_notes(marked, mitoses)))
 
 
 def _area_without_slide(path: Path, points_px: Points, scale: Scale, options: FieldOptions) -> SearchArea:
@@ -126,9 +131,7 @@ def _area_without_slide(path: Path, points_px: Points, scale: Scale, options: Fi
 
 
 def _notes(marked: MarkedPoints, mitoses: Detections) -> Iterator[str]:
-    if marked.left_out:
-        classes = ", ".join(f"{count} of class {label[:40]!r}" for label, count in sorted(marked.left_out.items())[:8])
-        yield f"Points not taken for mitoses: {classes}."
+    yield from marked.notes
     if len(mitoses) < len(marked.points_px):
         yield f"Points outside the region, and not counted: {len(marked.points_px) - len(mitoses)}."
     if repeats := len(mitoses) - len(np.unique(mitoses.points_px, axis=0)):

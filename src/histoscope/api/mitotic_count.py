@@ -24,18 +24,22 @@ from histoscope.outputs.report import Illustrations, report_html
 from histoscope.slides.mask import Mask
 from histoscope.slides.slide import GIVEN, Slide
 from histoscope.slides.survey import survey
-from histoscope.store.files import printable, write_set
+from histoscope.store.files import write_set
 from histoscope.store.mitoses import (
+    GEOJSON_FILE,
+    MASK_FILE,
+    MITOSES_FILE,
+    NEAR_MISSES_FILE,
     RECORD_FILE,
     REPORT_FILE,
     MitosesRecord,
     ModelUsed,
     Searched,
     Settings,
+    Source,
     detections_csv,
     mask_png,
 )
-from histoscope.store.results_folder import source_of
 
 _NOTEWORTHY_UNREACHED_SHARE = 0.1
 
@@ -56,10 +60,10 @@ class MitoticCount(MitosesRecord, frozen=True):
         """Write this slide's files into a folder, in place of any earlier count. Returns the record as stored."""
         files: dict[str, bytes | str] = {
             RECORD_FILE: (record_json := self.model_dump_json(indent=1)),
-            "mitoses.csv": detections_csv(self.detections),
-            "near_misses.csv": detections_csv(self.near_misses),
-            "mitoses.geojson": qupath_geojson(self, self.detections, self.origin_px),
-            "mask.png": mask_png(self.tissue),
+            MITOSES_FILE: detections_csv(self.detections),
+            NEAR_MISSES_FILE: detections_csv(self.near_misses),
+            GEOJSON_FILE: qupath_geojson(self, self.detections, self.origin_px),
+            MASK_FILE: mask_png(self.tissue),
             REPORT_FILE: report_html(self, self.detections, self.counted, self.illustrations),
         }
         write_set(Path(folder), files, marker=RECORD_FILE)
@@ -101,7 +105,7 @@ def count_in(
     mitoses: Detections,
     options: FieldOptions,
     *,
-    source: Path,
+    source: Source,
     settings: Settings,
     near_misses: Detections | None = None,
     model: ModelUsed | None = None,
@@ -112,8 +116,8 @@ def count_in(
     field = BoxPx(int(hotspot.x_px), int(hotspot.y_px), hotspot.width_px, hotspot.height_px)
     return MitoticCount(
         histoscope_version=__version__,
-        slide=printable((slide.path if slide else source).stem),
-        source=source_of(source),
+        slide=Path(source.paths[0]).stem,
+        source=source,
         um_per_px=area.scale.um_per_px,
         scale_origin=slide.scale_origin if slide else GIVEN,
         bounds=area.tissue.bounds,
@@ -141,6 +145,8 @@ def count_in(
 
 
 def _notes(area: SearchArea, search: Search, options: FieldOptions) -> Iterator[str]:
+    if area.slide and area.slide.images > 1:
+        yield f"The file holds {area.slide.images} images or planes, and only the first was searched."
     stated = area.slide.stated_scale.scale if area.slide else None
     if stated and not math.isclose(stated.um_per_px, area.scale.um_per_px, rel_tol=0.02):
         yield f"The file states {stated.um_per_px:.4g} µm per pixel, but the given {area.scale.um_per_px:g} was used."
@@ -152,6 +158,6 @@ def _notes(area: SearchArea, search: Search, options: FieldOptions) -> Iterator[
     is_much = fields.unreached_mm2 > _NOTEWORTHY_UNREACHED_SHARE * area.scale.to_mm2(area.tissue.area_px2)
     if is_much or fields.unreached_mitoses > search.hotspot.count:
         yield (
-            f"{area_text(fields.unreached_mm2)} of tissue, with {fields.unreached_mitoses} of the mitoses, is too "
-            "narrow or broken for a whole field. To count there, outline it with --region."
+            f"No valid field reaches {area_text(fields.unreached_mm2)} of the tissue and {fields.unreached_mitoses} of "
+            "the mitoses, where the tissue is too narrow or broken. To count there, outline it with --region."
         )

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from histoscope.slides.opening import SLIDE_SUFFIXES, dicom_series
-from histoscope.store.mitoses import RECORD_FILE
-from histoscope.store.results_folder import source_of
+from histoscope.store.mitoses import MASK_FILE, RECORD_FILE
 
 
 def find_slides(paths: Iterable[Path]) -> list[Path]:
@@ -15,15 +14,19 @@ def find_slides(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         for slide in (os.path.isdir(path) and list(_slides_in(path))) or [path]:
             series = dicom_series(slide) if slide.suffix.lower() == ".dcm" else None
-            slides.setdefault(series or source_of(slide), slide)
+            slides.setdefault(series or os.path.realpath(slide), slide)
     return list(slides.values())
 
 
 def _slides_in(folder: Path) -> Iterator[Path]:
     unreadable: list[OSError] = []
-    for parent, folders, files in os.walk(folder, onerror=unreadable.append):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        if RECORD_FILE not in files:
-            paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
-            yield from (path for path in paths if path.suffix.lower() in SLIDE_SUFFIXES)
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=unreadable.append, followlinks=True):
+        is_new = os.path.realpath(parent) not in visited
+        visited.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
+        for name in sorted(files) if is_new else ():
+            is_ours = name == MASK_FILE and RECORD_FILE in files
+            if Path(name).suffix.lower() in SLIDE_SUFFIXES and not name.startswith(".") and not is_ours:
+                yield Path(parent, name)
     yield from (Path(error.filename) for error in unreadable)

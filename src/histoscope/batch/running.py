@@ -7,14 +7,13 @@ from pathlib import Path
 from histoscope.errors import FileError, describe
 from histoscope.outputs.summary import write_summary
 from histoscope.store.files import printable
-from histoscope.store.mitoses import MitosesRecord
-from histoscope.store.results_folder import Entry, Failure, ResultsFolder, forget_failures_of_missing_files, source_of
+from histoscope.store.mitoses import MitosesRecord, Source
+from histoscope.store.results_folder import Entry, Failure, ResultsFolder, forget_failures_of_missing_files
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    source: Path
-    stem: str
+    source: Source
     run: Callable[[Path], MitosesRecord]
     """Saves its result in the folder that it is given."""
 
@@ -26,7 +25,7 @@ def run_jobs(jobs: Sequence[Job], out: Path, on_entry: Callable[[Entry], None] |
     entries = []
     try:
         for job in jobs:
-            name = folder.name_for(source_of(job.source), job.stem)
+            name = folder.name_for(job.source)
             entries.append(Entry(name, _outcome(job, out / name)))
             folder.note(entries[-1])
             if on_entry:
@@ -40,5 +39,7 @@ def _outcome(job: Job, result_folder: Path) -> MitosesRecord | Failure:
     try:
         return job.run(result_folder)
     except Exception as error:  # Whatever one slide does, the others must finish.
-        message = describe(error) if isinstance(error, FileError) else f"{job.source.name}: {describe(error)}"
-        return Failure(source=source_of(job.source), message=printable(message))
+        message = (
+            describe(error) if isinstance(error, FileError) else f"{Path(job.source.paths[-1]).name}: {describe(error)}"
+        )
+        return Failure(source=job.source, message=printable(message))

@@ -14,7 +14,8 @@ from histoscope.inputs.shapes import Shape, polygon_through
 
 # ImageScope numbers its types, and HALO names them.
 _ELLIPSES = {"2", "Ellipse"}
-_MEASUREMENTS = {"3", "4", "Ruler", "Measurement"}
+_ARROW = "3"
+_MEASUREMENTS = {"4", "Ruler", "Measurement"}
 
 
 def read_xml(path: Path) -> list[Shape]:
@@ -48,17 +49,19 @@ def _layered_shapes(root: Element) -> Iterator[Shape]:
         for region in layer.iterfind("Regions/Region"):
             if region.get("Type") not in _MEASUREMENTS:
                 corners_px = [_position_px(vertex) for vertex in region.iterfind("Vertices/*")]
-                geometry = _layered_geometry(corners_px, is_ellipse=region.get("Type") in _ELLIPSES)
+                geometry = _layered_geometry(corners_px, region.get("Type"))
                 yield Shape(geometry, layer.get("Name", "").strip(), is_hole=region.get("NegativeROA") == "1")
 
 
-def _layered_geometry(corners_px: list[tuple[float, float]], *, is_ellipse: bool) -> BaseGeometry:
+def _layered_geometry(corners_px: list[tuple[float, float]], kind: str | None) -> BaseGeometry:
     if len(corners_px) == 1:
         return shapely.Point(corners_px[0])
+    if kind == _ARROW:
+        return shapely.LineString(corners_px)
     if len(corners_px) != 2:
         return polygon_through(corners_px)
     first, second = np.array(corners_px)
-    unit = shapely.Point(0, 0).buffer(1, quad_segs=32) if is_ellipse else shapely.box(-1, -1, 1, 1)
+    unit = shapely.Point(0, 0).buffer(1, quad_segs=32) if kind in _ELLIPSES else shapely.box(-1, -1, 1, 1)
     return shapely.transform(unit, lambda points: (first + second + points * (second - first)) / 2)
 
 

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import shapely
 import shapely.geometry
+from shapely.geometry.base import BaseGeometry
 
 from histoscope.errors import FileError
 from histoscope.inputs.shapes import Shape
+
+HOTSPOT_CLASS = "Hot spot"
 
 
 def read_geojson(path: Path, origin_px: tuple[int, int]) -> list[Shape]:
@@ -19,7 +22,9 @@ def read_geojson(path: Path, origin_px: tuple[int, int]) -> list[Shape]:
         features = list(_features(json.loads(path.read_bytes())))
         geometries = [shapely.geometry.shape(feature.get("geometry", feature)) for feature in features]
         moved = shapely.transform(np.array(geometries, object), lambda points_px: points_px + origin_px)
-        return [Shape(geometry, _label(feature)) for geometry, feature in zip(moved, features, strict=True)]
+        return [
+            _shape(geometry, feature.get("properties") or {}) for geometry, feature in zip(moved, features, strict=True)
+        ]
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError, shapely.errors.ShapelyError) as error:
         cause = f"this is not valid GeoJSON ({str(error)[:80]})"
         raise FileError(path, cause, "Export it again; in QuPath, File > Export objects as GeoJSON.") from error
@@ -31,8 +36,8 @@ def _features(content: Any) -> Iterator[dict[str, Any]]:
             yield feature
 
 
-def _label(feature: dict[str, Any]) -> str:
-    classification = (feature.get("properties") or {}).get("classification") or ""
+def _shape(geometry: BaseGeometry, properties: dict[str, Any]) -> Shape:
+    classification = properties.get("classification") or properties.get("class") or properties.get("label") or ""
     if isinstance(classification, dict):
         classification = classification.get("name") or ": ".join(classification.get("names", []))
-    return str(classification).strip()
+    return Shape(geometry, str(classification).strip(), name=str(properties.get("name") or "").strip())

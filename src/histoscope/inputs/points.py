@@ -1,11 +1,9 @@
 """Anyone's mitoses, from a table or an annotation file."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from unicodedata import normalize
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import shapely
@@ -15,27 +13,41 @@ from histoscope.errors import FileError
 from histoscope.geometry import Points, Scale
 from histoscope.inputs import annotations
 from histoscope.inputs.annotations import listed
-from histoscope.inputs.tables import Table, read_table
+from histoscope.inputs.geojson import HOTSPOT_CLASS
+from histoscope.inputs.tables import Table, read_table, simplified
+from histoscope.slides.opening import SLIDE_SUFFIXES
 
 _HEADINGS = {
     **{f"{axis}_px": [axis, f"{axis} pixels", f"centre {axis}", f"center {axis}", f"centroid {axis}"] for axis in "xy"},
     **{f"{axis}_um": [] for axis in "xy"},
     **{f"qupath_{axis}_px": [f"Centroid {axis} px"] for axis in "xy"},
     **{f"qupath_{axis}_um": [f"Centroid {axis} um"] for axis in "xy"},
-    "label": ["classification", "class", "category"],
-    "slide": ["image", "file", "filename"],
+    "label": ["classification", "class", "class name", "agreed class", "category", "category id", "cell type", "type"],
+    "slide": [f"{thing} {kind}" for thing in ("slide", "image", "file", "case") for kind in ("", "name", "id")][1:],
+    "score": [],
+    "num_points": [],
 }
 _POSITIONS = [(f"{frame}x_{unit}", f"{frame}y_{unit}") for frame in ("", "qupath_") for unit in ("px", "um")]
 _MAX_CELL_UM = 60
-_MITOSIS = re.compile(r"mitos|mitot", re.IGNORECASE)
-_NEGATION = re.compile(r"(?<![a-z])(no|not|non\w*)(?![a-z])|notmito|like|neg|false|reject|miss|mimic", re.IGNORECASE)
+_MIN_REGION_UM = 200
+_MITOSIS = re.compile(r"(a?typical|(ab)?normal)?(mitos(is|es|e|en)|mitotic(figures?|cells?)?)(a?typical|(ab)?normal)?")
+_NEGATION = re.compile(r"^(no[nt]?|kein)e?mito|like|negative|false|reject|mimic|impost")
 
 
 @dataclass(frozen=True, slots=True)
 class MarkedPoints:
     points_px: Points
-    left_out: dict[str, int]
-    """The number of points in each class that was not taken for mitoses."""
+    notes: list[str]
+    """What was left out, or taken on trust."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Marks:
+    points_px: Points
+    labels: list[str]
+    unusable_labels: list[str]
+    """Of shapes that are neither figures nor plainly regions."""
+    notes: list[str]
 
 
 def read_points(
@@ -48,56 +60,79 @@ def read_points(
 ) -> MarkedPoints:
     """Read the points of `classes`. By default: the classes named for mitosis, or the only class there is."""
     if path.suffix.lower() in annotations.GEOJSON_SUFFIXES + annotations.XML_SUFFIXES:
-        points_px, labels = _from_shapes(path, scale, origin_px)
+        marks = _from_shapes(path, scale, origin_px)
     else:
-        points_px, labels = _from_table(path, scale, origin_px, slide)
-    taken = annotations.require_classes(path, classes, labels) or _mitosis_classes(path, set(labels))
-    is_taken = np.array([label in taken for label in labels], bool)
-    return MarkedPoints(points_px[is_taken], dict(Counter(label for label in labels if label not in taken)))
+        marks = _from_table(path, scale, origin_px, slide)
+    labels = {*marks.labels, *marks.unusable_labels}
+    taken = annotations.require_classes(path, classes, labels) or _mitosis_classes(path, labels)
+    if unusable := sum(label in taken for label in marks.unusable_labels):
+        cause = f"{unusable} of its mitoses are lines, arrows or outlines over {_MAX_CELL_UM} µm across"
+        raise FileError(path, cause, "Mark them as points, or give them another class.")
+    notes = list(marks.notes)
+    if not classes and (unnamed := {label for label in taken if label and not _MITOSIS.fullmatch(simplified(label))}):
+        notes.append(f"The only class, {listed(unnamed)}, was taken for mitoses.")
+    if others := [label for label in marks.labels if label not in taken]:
+        notes.append(f"Points not taken for mitoses: {len(others)}, of {listed(others)}.")
+    return MarkedPoints(marks.points_px[np.array([label in taken for label in marks.labels], bool)], notes)
 
 
 def _mitosis_classes(path: Path, labels: set[str]) -> set[str]:
-    possible = {label for label in labels if not _NEGATION.search(normalize("NFKC", label))}
-    named = {label for label in possible if _MITOSIS.search(normalize("NFKC", label))}
-    if len({label.casefold() for label in possible}) <= 1 and len(possible) == len(labels):
-        return possible
-    if named and "" not in labels:
+    plain = {label: simplified(label) for label in labels}
+    named = {label for label in labels if _MITOSIS.fullmatch(plain[label])}
+    negated = {label for label in labels if _NEGATION.search(plain[label])}
+    if len({label.casefold() for label in labels}) <= 1 and not negated:
+        return labels
+    if named and not any(label == "" or "mito" in plain[label] for label in labels - named - negated):
         return named
     remedy = 'Name the classes to count with --class; --class "" stands for points without one.'
     raise FileError(path, f"it is unclear which of its classes are mitoses: {listed(labels)}", remedy)
 
 
-def _from_shapes(path: Path, scale: Scale, origin_px: tuple[int, int]) -> tuple[Points, list[str]]:
+def _from_shapes(path: Path, scale: Scale, origin_px: tuple[int, int]) -> _Marks:
     """A point marks a figure, and so does an outline no larger than a cell."""
     shapes = [shape for shape in annotations.read_shapes(path, origin_px) if not shape.is_hole]
     marks = np.array([shape.geometry_px for shape in shapes], object)
     left, top, right, bottom = shapely.bounds(marks).T
-    is_cell = (shapely.get_dimensions(marks) == 2) & (np.fmax(right - left, bottom - top) <= scale.to_px(_MAX_CELL_UM))
+    across_um, dimensions = np.fmax(right - left, bottom - top) * scale.um_per_px, shapely.get_dimensions(marks)
+    is_cell = (dimensions == 2) & (across_um <= _MAX_CELL_UM)
+    is_unusable = (dimensions == 1) | ((dimensions == 2) & ~is_cell & (across_um < _MIN_REGION_UM))
     marks[is_cell] = shapely.centroid(marks[is_cell])
-    marks[shapely.get_dimensions(marks) != 0] = None
+    marks[(dimensions != 0) & ~is_cell] = None
     points_px, owners = shapely.get_coordinates(marks, return_index=True)
-    if shapes and not len(points_px):
+    unusable_labels = [shapes[index].label for index in np.flatnonzero(is_unusable)]
+    if not len(points_px) and not unusable_labels and any(shape.label != HOTSPOT_CLASS for shape in shapes):
         raise FileError(path, "it has no points, and no outlines as small as a cell", "Pass a region with --region.")
-    return points_px, [shapes[owner].label for owner in owners]
+    return _Marks(points_px, [shapes[owner].label for owner in owners], unusable_labels, [])
 
 
-def _from_table(path: Path, scale: Scale, origin_px: tuple[int, int], slide: Path | None) -> tuple[Points, list[str]]:
+def _from_table(path: Path, scale: Scale, origin_px: tuple[int, int], slide: Path | None) -> _Marks:
     table = read_table(path, _HEADINGS, required=_POSITIONS)
+    for row, points in enumerate(table.texts("num_points")):
+        if points not in ("", "1", "NaN"):
+            raise table.error(row, f"one row stands for {points[:20]} points", "Export the points as GeoJSON.")
     x_name, y_name = next(names for names in _POSITIONS if set(names) <= table.columns.keys())
     points_px = table.numbers(x_name, y_name) / (scale.um_per_px if x_name.endswith("um") else 1)
     points_px += origin_px if x_name.startswith("qupath") else 0
     annotations.require_on_a_slide(path, points_px)
     rows = _rows_of_one_slide(table, slide)
     labels = table.texts("label")
-    return points_px[rows], [labels[row] for row in rows]
+    notes = [f"Columns that were not read: {listed(table.unread_headings)}."] if table.unread_headings else []
+    return _Marks(points_px[rows], [labels[row] for row in rows], [], notes)
 
 
 def _rows_of_one_slide(table: Table, slide: Path | None) -> NDArray[np.intp]:
     names = table.texts("slide")
-    if len(set(names) - {""}) <= 1:
+    slides = set(names) - {""}
+    own = {name for name in slides if slide and _without_suffix(name).casefold() == slide.stem.casefold()}
+    if own == slides or (slide is None and len(slides) == 1):
         return np.arange(len(names))
-    rows = np.flatnonzero([slide is not None and slide.stem in (name, Path(name).stem) for name in names])
-    if not len(rows) or "" in names:
-        remedy = "Save one file for each slide, or name the slide in every row and pass one of them with --slide."
-        raise FileError(table.path, f"it holds the points of several slides: {listed(names)}", remedy)
-    return rows
+    if not own or "" in names:
+        cause = f"it holds the points of {'several slides' if len(slides) > 1 else 'another slide'}: {listed(slides)}"
+        remedy = "Save one file for each slide, or name the slide in every row and pass that one with --slide."
+        raise FileError(table.path, cause, remedy)
+    return np.flatnonzero([name in own for name in names])
+
+
+def _without_suffix(name: str) -> str:
+    path = PureWindowsPath(name)  # Takes either kind of slash.
+    return path.stem if path.suffix.lower() in SLIDE_SUFFIXES else path.name

@@ -16,6 +16,7 @@ class Shape:
     """In level-0 pixels from the canvas corner."""
     label: str
     is_hole: bool = False
+    name: str = ""
 
 
 def polygon_through(corners_px: Sequence[Sequence[float]]) -> BaseGeometry:

@@ -35,6 +35,7 @@ class Table:
     separator: str
     line_numbers: list[int]
     columns: dict[str, list[str]]
+    unread_headings: list[str]
 
     def texts(self, name: str) -> list[str]:
         """A column, or empty texts if the table has none."""
@@ -84,13 +85,13 @@ def read_table(path: Path, headings: Mapping[str, Sequence[str]], *, required: S
     require_file(path, max_bytes=MAX_BYTES)
     text = str(charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best() or "")
     known = {
-        _simplified(heading): (rank, name) for name in headings for rank, heading in enumerate([name, *headings[name]])
+        simplified(heading): (rank, name) for name in headings for rank, heading in enumerate([name, *headings[name]])
     }
     for separator in _SEPARATORS:
         rows = _filled_rows(path, text, separator)
         for _, header in itertools.islice(rows, _MAX_ROWS_ABOVE_HEADER):
             found = sorted(
-                (*known[key], index) for index, cell in enumerate(header) if (key := _simplified(cell)) in known
+                (*known[key], index) for index, cell in enumerate(header) if (key := simplified(cell)) in known
             )
             if any({name for _, name, _ in found} >= set(names) for names in required):
                 return _table(path, separator, header, found, rows)
@@ -109,7 +110,8 @@ def _table(
         if first == second:
             raise FileError(path, f"two columns are called {header[index]!r}", "Rename or delete one.")
     positions = {name: index for _, name, index in reversed(found)}
-    table = Table(path, separator, [], {name: [] for name in positions})
+    unread = [heading for index, heading in enumerate(header) if heading and index not in positions.values()]
+    table = Table(path, separator, [], {name: [] for name in positions}, unread)
     for line_number, cells in rows:
         if cells == header:
             continue
@@ -139,5 +141,6 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
 
 
-def _simplified(heading: str) -> str:
+def simplified(heading: str) -> str:
+    """Only the letters and digits, in lower case."""
     return re.sub(r"[\W_]+", "", _plain(heading).casefold().replace("\N{GREEK SMALL LETTER MU}", "u"))

@@ -77,11 +77,11 @@ def _search_rectangles(
     outline = shapely.box(x_px, y_px, x_px + width_px, y_px + height_px)
     hotspot = _outlined(outline, scale.to_mm2(width_px * height_px), int(inside.sum()), "rectangle")
     hotspot = hotspot.model_copy(update={"x_px": x_px, "y_px": y_px, "width_px": width_px, "height_px": height_px})
-    unreached = Mask(tissue.cells & ~rectangles.reach().cells, tissue.bounds)
+    reach = rectangles.reach()
     fields = _fields(
         rectangles.counts(points_px),
-        unreached_mm2=scale.to_mm2(unreached.area_px2),
-        unreached_mitoses=int((unreached.covers(points_px) & ~inside).sum()),
+        unreached_mm2=scale.to_mm2(Mask(tissue.cells & ~reach.cells, tissue.bounds).area_px2),
+        unreached_mitoses=int((~reach.covers(points_px) & ~inside).sum()),
     )
     return Search(hotspot, fields, inside)
 

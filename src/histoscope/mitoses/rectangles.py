@@ -59,8 +59,10 @@ class Rectangles:
             self._valid = tissue[: rows - height + 1, : columns - width + 1] >= MIN_TISSUE_SHARE * width * height
         # Along each axis, the last corner that belongs to each cell but the last.
         self._cell_ends_px = [
-            np.floor(first_px + (np.arange(cells - 1) + 0.5) * cell_px)
-            for first_px, cells, cell_px in zip(self._first_px, self._valid.shape[::-1], mask.cell_px, strict=True)
+            np.floor(first_px + (np.arange(cells - 1) + 0.5) * cell_px).clip(max=last_px - 1)
+            for first_px, last_px, cells, cell_px in zip(
+                self._first_px, self._last_px, self._valid.shape[::-1], mask.cell_px, strict=True
+            )
         ]
 
     def fit(self) -> bool:
@@ -74,7 +76,7 @@ class Rectangles:
         return self._count(xs_px.clip(max=self._last_px[0]), ys_px.clip(max=self._last_px[1]), points_px)[self._valid]
 
     def reach(self) -> Mask:
-        """The tissue that lies in some valid field."""
+        """What lies in some valid field."""
         width, height = self._size_cells
         corners = np.pad(self._valid.view(np.uint8), [(0, height - 1), (0, width - 1)])
         fields = cv2.boxFilter(
@@ -85,7 +87,7 @@ class Rectangles:
             normalize=False,
             borderType=cv2.BORDER_CONSTANT,
         )
-        return Mask(self._mask.cells & (fields > 0), self._mask.bounds)
+        return Mask(fields > 0, self._mask.bounds)
 
     def holds(self, corner_px: Axis, points_px: Points) -> NDArray[np.bool_]:
         return np.asarray(((corner_px <= points_px) & (points_px < corner_px + self._size_px)).all(axis=1))
@@ -107,6 +109,7 @@ class Rectangles:
     def _search(self, points_px: Points) -> Axis:
         """Branch and bound: split the most promising range of corners until it is small enough to count in full."""
         best_count, best_px = -1, self._first_px
+        hopeful = self._hopeful_cells(points_px)
         order = itertools.count()
         everywhere = _Corners(np.nextafter(self._first_px, -np.inf), self._last_px, 0, points_px)
         queue = [(-len(points_px), next(order), everywhere)]
@@ -114,7 +117,7 @@ class Rectangles:
             corners = heapq.heappop(queue)[2]
             xs_px, ys_px = axes = [self._steps(axis, corners) for axis in (0, 1)]
             rows, columns = self._cell(1, ys_px), self._cell(0, xs_px)
-            if not self._valid[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].any():
+            if not hopeful[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].any():
                 continue
             if len(xs_px) * len(ys_px) > _MAX_POSITIONS_AT_ONCE:
                 axis = int(len(ys_px) > len(xs_px))
@@ -122,11 +125,19 @@ class Rectangles:
                     heapq.heappush(queue, (-half.always_inside - len(half.undecided_px), next(order), half))
                 continue
             counts = corners.always_inside + self._count(xs_px, ys_px, corners.undecided_px)
-            counts[~self._valid[np.ix_(rows, columns)]] = -1
+            counts[~hopeful[np.ix_(rows, columns)]] = -1
             row, column = np.unravel_index(counts.argmax(), counts.shape)
             if counts[row, column] > best_count:
                 best_count, best_px = counts[row, column], np.array([xs_px[column], ys_px[row]])
         return best_px
+
+    def _hopeful_cells(self, points_px: Points) -> NDArray[np.bool_]:
+        """The valid cells whose fields together hold as many points as one field is known to."""
+        xs_px, ys_px = (
+            np.append(ends_px, last_px) for ends_px, last_px in zip(self._cell_ends_px, self._last_px, strict=True)
+        )
+        known = self._count(xs_px, ys_px, points_px).max(where=self._valid, initial=0)
+        return self._valid & (self._count(xs_px, ys_px, points_px, back_px=self._mask.cell_px.max() + 1) >= known)
 
     def _steps(self, axis: int, corners: _Corners) -> Axis:
         """The only corners worth trying: a field can move on, losing nothing, until a point or its cell would end."""
@@ -150,10 +161,16 @@ class Rectangles:
     def _cell(self, axis: int, corners_px: Axis) -> NDArray[np.intp]:
         return np.searchsorted(self._cell_ends_px[axis], corners_px)
 
-    def _count(self, xs_px: Axis, ys_px: Axis, points_px: Points) -> NDArray[np.int32]:
-        """The count at every pair of a sorted x and y. Each point adds one to a box of corners."""
+    def _count(self, xs_px: Axis, ys_px: Axis, points_px: Points, *, back_px: float = 0) -> NDArray[np.int32]:
+        """The count at every pair of a sorted x and y, in fields that also reach `back_px` to the left and top.
+
+        Each point adds one to a box of corners.
+        """
         (left, right), (top, bottom) = (
-            (np.searchsorted(starts_px + side_px, along_px, "right"), np.searchsorted(starts_px, along_px, "right"))
+            (
+                np.searchsorted(starts_px + side_px, along_px, "right"),
+                np.searchsorted(starts_px - back_px, along_px, "right"),
+            )
             for starts_px, side_px, along_px in zip((xs_px, ys_px), self._size_px, points_px.T, strict=True)
         )
         counts = np.zeros((len(ys_px) + 1, len(xs_px) + 1), np.int32)

@@ -8,12 +8,13 @@ from typing import Any
 import shapely
 import shapely.geometry
 
+from histoscope.inputs.geojson import HOTSPOT_CLASS
 from histoscope.mitoses.detections import Detections
 from histoscope.outputs.pages import verdict, what_was_searched
 from histoscope.store.mitoses import MitosesRecord
 
 _MITOSIS = {"name": "Mitosis", "color": [255, 200, 0]}
-_HOTSPOT = {"name": "Hot spot", "color": [0, 160, 90]}
+_HOTSPOT = {"name": HOTSPOT_CLASS, "color": [0, 160, 90]}
 
 
 def qupath_geojson(record: MitosesRecord, mitoses: Detections, origin_px: tuple[int, int]) -> str:

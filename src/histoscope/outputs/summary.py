@@ -2,13 +2,15 @@
 
 from histoscope.outputs.pages import render, verdict, what_was_searched
 from histoscope.store.files import csv_text, write_file
-from histoscope.store.mitoses import REPORT_FILE
+from histoscope.store.mitoses import REPORT_FILE, MitosesRecord
 from histoscope.store.results_folder import INDEX_FILE, SUMMARY_FILE, Entry, Failure, ResultsFolder
 
 _COLUMNS = (
     *("slide", "status", "message", "count", "area_mm2", "count_per_mm2", "median_count", "scheme"),
     *("provisional_score", "reviewed", "field_shape", "mitoses", "tissue_mm2", "searched", "um_per_px", "source"),
 )
+# Excel on Windows would garble these.
+_PLAIN_UNITS = str.maketrans("²\N{MICRO SIGN}", "2u")
 
 
 def write_summary(folder: ResultsFolder) -> None:
@@ -20,10 +22,13 @@ def write_summary(folder: ResultsFolder) -> None:
 
 def _row(entry: Entry) -> dict[str, object]:
     record = entry.outcome
-    if isinstance(record, Failure):
-        return {"slide": entry.name, "status": "failed", "message": record.message, "source": record.source}
+    row = {"status": "failed", "message": record.message} if isinstance(record, Failure) else _figures(record)
+    message = str(row["message"]).translate(_PLAIN_UNITS)
+    return {**row, "slide": entry.name, "message": message, "source": record.source.paths[-1]}
+
+
+def _figures(record: MitosesRecord) -> dict[str, object]:
     return {
-        "slide": entry.name,
         "status": "ok",
         "message": " ".join([verdict(record), what_was_searched(record), *record.notes]),
         "count": record.hotspot.count,
@@ -38,5 +43,4 @@ def _row(entry: Entry) -> dict[str, object]:
         "tissue_mm2": record.tissue_mm2 and round(record.tissue_mm2, 4),
         "searched": record.searched,
         "um_per_px": record.um_per_px,
-        "source": record.source,
     }

@@ -2,17 +2,16 @@
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from histoscope.geometry import BoxPx, Pixels
-from histoscope.slides.levels import on_white, resized
+from histoscope.slides.levels import resized
 
 
 class ImageLevel:
     downsample = 1.0
 
-    def __init__(self, image: Image.Image) -> None:
-        self._pixels = on_white(image)
+    def __init__(self, pixels: Pixels) -> None:
+        self._pixels = pixels
 
     def read(self, box: BoxPx, reduction: int) -> Pixels:
         stored = box.scaled(reduction)

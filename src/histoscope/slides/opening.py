@@ -9,20 +9,23 @@ from pathlib import Path
 
 import numpy as np
 import openslide
+import simplejpeg
 from PIL import Image, UnidentifiedImageError
-from tifffile import TiffFile, TiffPage
 
 from histoscope.errors import FileError, require_file
-from histoscope.geometry import BoxPx, Scale
+from histoscope.geometry import BoxPx, Pixels, Scale
 from histoscope.slides import scales
 from histoscope.slides.image_level import ImageLevel
-from histoscope.slides.jpeg_level import JpegLevel, has_jpeg_tiles
+from histoscope.slides.levels import on_white
 from histoscope.slides.openslide_level import OpenSlideLevel
 from histoscope.slides.slide import RECOPY, Slide
+from histoscope.slides.tiff import with_tiff_structure
 
 SLIDE_SUFFIXES = frozenset(
     {".svs", ".tif", ".tiff", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".czi", ".dcm", ".avs"}
-    | {".png", ".jpg", ".jpeg"}
+    | {".png", ".jpg", ".jpeg", ".btf", ".tf8", ".qptiff"}
+    # These cannot be read, but must fail in the summary rather than be passed over.
+    | {".isyntax", ".vsi", ".kfb", ".jp2"}
 )
 _TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _PLAIN_TIFF_VENDORS = "aperio", "generic-tiff"
@@ -38,9 +41,11 @@ def open_slide(path: Path, *, scale: Scale | None = None, direct: bool = True) -
     require_file(path)
     with ExitStack() as resources:
         vendor = openslide.OpenSlide.detect_format(path)
+        if vendor is None and path.suffix.lower() == ".mrxs":
+            raise FileError(path, "its data folder is missing", f"Copy the folder {path.stem} to lie beside it.")
         slide = _open_with_openslide(path, vendor, resources) if vendor else _open_image(path)
         if vendor in _PLAIN_TIFF_VENDORS or slide.format == "tiff":
-            slide = _with_tiff_structure(slide, resources, direct=direct)
+            slide = with_tiff_structure(slide, resources, direct=direct)
         yield replace(slide, given_scale=scale)
 
 
@@ -74,7 +79,9 @@ def _open_image(path: Path) -> Slide:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=["PNG", "JPEG", "TIFF"]) as image:
             canvas = BoxPx(0, 0, *image.size)
-            return Slide(path, str(image.format).lower(), canvas, canvas, [ImageLevel(image)], scales.UNSTATED)
+            return Slide(
+                path, str(image.format).lower(), canvas, canvas, [ImageLevel(_decoded(path, image))], scales.UNSTATED
+            )
     except Image.DecompressionBombError as error:
         raise FileError(path, "the image is over the limit of 178 megapixels for untiled files", _CONVERT) from error
     except UnidentifiedImageError as error:
@@ -87,41 +94,8 @@ def _open_image(path: Path) -> Slide:
         raise FileError(path, f"the image is truncated or damaged ({error})", RECOPY) from error
 
 
-def _with_tiff_structure(slide: Slide, resources: ExitStack, *, direct: bool) -> Slide:
-    """Add what only the TIFF's own tables tell: its scale, its empty tiles, and levels for the direct path."""
-    try:
-        with TiffFile(slide.path) as tiff:
-            pages = [page for page in tiff.pages if isinstance(page, TiffPage) and page.is_tiled]
-            stated_scale = slide.stated_scale if slide.format == "aperio" else scales.from_tiff(tiff)
-            needed_bytes = max((np.add(page.dataoffsets, page.databytecounts).max() for page in pages), default=0)
-    except ValueError as error:
-        raise FileError(slide.path, f"this TIFF is truncated or damaged ({error})", RECOPY) from error
-    if needed_bytes > slide.path.stat().st_size:
-        raise FileError(slide.path, "the file is truncated: it ends before its last tile", RECOPY)
-
-    levels = list(slide.levels)
-    empty_tiles = []
-    for index, level in enumerate(slide.levels):
-        page = next((page for page in pages if _is_level(page, slide.canvas, level.downsample)), None)
-        if page is None:
-            continue
-        if level.downsample < 4:
-            empty_tiles += [tile.scaled(level.downsample) for tile in _empty_tiles(page)]
-        if direct and has_jpeg_tiles(page):
-            levels[index] = jpeg_level = JpegLevel(
-                resources.enter_context(slide.path.open("rb")), page, level.downsample
-            )
-            resources.callback(jpeg_level.forget_tiles)
-    return replace(slide, levels=levels, stated_scale=stated_scale, empty_tiles=empty_tiles)
-
-
-def _is_level(page: TiffPage, canvas: BoxPx, downsample: float) -> bool:
-    misfit_px = page.imagewidth - canvas.width_px / downsample, page.imagelength - canvas.height_px / downsample
-    return max(map(abs, misfit_px)) < 2
-
-
-def _empty_tiles(page: TiffPage) -> list[BoxPx]:
-    width_px, height_px = page.tilewidth, page.tilelength
-    rows, columns = np.divmod(np.flatnonzero(np.array(page.databytecounts) == 0), -(-page.imagewidth // width_px))
-    corners = zip(columns.tolist(), rows.tolist(), strict=True)
-    return [BoxPx(column * width_px, row * height_px, width_px, height_px) for column, row in corners]
+def _decoded(path: Path, image: Image.Image) -> Pixels:
+    if image.format == "JPEG" and image.mode == "RGB":
+        # Pillow paints over damaged data in silence.
+        return np.asarray(simplejpeg.decode_jpeg(path.read_bytes()))
+    return on_white(image)

@@ -32,6 +32,8 @@ class Slide:
     levels: Sequence[Level]
     stated_scale: StatedScale
     given_scale: Scale | None = None
+    images: int = 1
+    """How many separate images or planes the file holds. Only the first is read."""
     empty_tiles: Sequence[BoxPx] = ()
     """Tiles that the file lists without pixels."""
 

@@ -50,20 +50,27 @@ def _stained(hsv: Image, green: Image) -> Image:
     # Faint colour counts only where it has texture, which tinted glass lacks.
     texture = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, _square(3))
     textured = cv2.medianBlur(cv2.threshold(texture, _FLAT_RANGE, 255, cv2.THRESH_BINARY)[1], 5)
-    stained = _coloured(hsv, _PURPLE_TO_PINK_DEG, _SURELY_COLOURED, (40, 255))
+    stained = _coloured(hsv, _PURPLE_TO_PINK_DEG, _SURELY_COLOURED, (40, 255)) | _crowded_nuclei(hsv)
     stained |= _coloured(hsv, _PURPLE_TO_PINK_DEG, faintest, (195, 255)) & textured
     melanin = _coloured(hsv, (10, 36), 60, (40, 180)) & _widened(stained, 2 * _CLOSING_CELLS)
     return stained | melanin
 
 
+def _crowded_nuclei(hsv: Image) -> Image:
+    """Lymphoid tissue can be as dark as ink, but stays purple."""
+    return _coloured(hsv, (244, 312), 90, (25, 255))
+
+
 def _other_ink(hsv: Image) -> Image:
-    black = _coloured(hsv, (0, 360), 0, (0, 62))
+    black = _coloured(hsv, (0, 360), 0, (0, 62)) & ~_crowded_nuclei(hsv)
     return _strokes(black | _coloured(hsv, (70, 222), 70) | _coloured(hsv, (222, 238), 155))
 
 
 def _with_halo(hsv: Image, ink: Image) -> Image:
     """Add a stroke's paler rim: whatever is near it and too dark, blue or red to be sure of."""
-    doubtful = _coloured(hsv, (0, 360), 0, (0, 120)) | _coloured(hsv, (342, 244), _SATURATION_BOUNDS[0])
+    doubtful = (_coloured(hsv, (0, 360), 0, (0, 120)) & ~_crowded_nuclei(hsv)) | _coloured(
+        hsv, (342, 244), _SATURATION_BOUNDS[0]
+    )
     return _widened(ink, 1) | (_widened(ink, _INK_HALO_CELLS) & doubtful)
 
 

@@ -51,6 +51,11 @@ def write_set(folder: Path, files: Mapping[str, bytes | str], *, marker: str) ->
                 staged[name].unlink(missing_ok=True)
 
 
+def was_interrupted(folder: Path) -> bool:
+    """Whether a process died while it wrote here."""
+    return any(folder.glob(".*.partial"))
+
+
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = io.StringIO()

@@ -8,8 +8,16 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from histoscope.store.files import printable, write_file
-from histoscope.store.mitoses import RECORD_FILE, MitosesRecord
+from histoscope.store.files import printable, was_interrupted, write_file
+from histoscope.store.mitoses import (
+    GEOJSON_FILE,
+    MASK_FILE,
+    MITOSES_FILE,
+    RECORD_FILE,
+    REPORT_FILE,
+    MitosesRecord,
+    Source,
+)
 
 SUMMARY_FILE = "summary.csv"
 INDEX_FILE = "index.html"
@@ -19,7 +27,7 @@ _MAX_NAME_BYTES = 200
 
 class Failure(BaseModel, frozen=True):
     format_version: Literal[1] = 1
-    source: str
+    source: Source
     message: str
 
 
@@ -29,10 +37,6 @@ class Entry:
 
     name: str
     outcome: MitosesRecord | Failure
-
-
-def source_of(path: Path) -> str:
-    return printable(path.absolute() if path.is_symlink() else path.resolve())
 
 
 class ResultsFolder:
@@ -52,14 +56,30 @@ class ResultsFolder:
     def entries(self) -> list[Entry]:
         return [Entry(name, self._outcomes[name]) for name in sorted(self._outcomes, key=str.casefold)]
 
-    def name_for(self, source: str, stem: str) -> str:
+    def name_for(self, source: Source) -> str:
         """The name that this source had before, or else its stem, numbered if another source has that."""
         if source not in self._names:
-            stem = stem.encode(errors="ignore")[:_MAX_NAME_BYTES].decode(errors="ignore").strip(". ") or "slide"
+            stem = (
+                Path(source.paths[0])
+                .stem.replace("\\", "_")
+                .encode()[:_MAX_NAME_BYTES]
+                .decode(errors="ignore")
+                .strip(". ")
+                or "slide"
+            )
             numbered = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-            self._names[source] = next(name for name in numbered if name.casefold() not in self._taken)
+            self._names[source] = next(name for name in numbered if self._is_free(name))
             self._taken.add(self._names[source].casefold())
         return self._names[source]
+
+    def _is_free(self, name: str) -> bool:
+        """A name is not free if results would replace a file of the user's."""
+        folder = self.path / name
+        is_occupied = any(
+            os.path.lexists(folder / file) for file in (MITOSES_FILE, GEOJSON_FILE, MASK_FILE, REPORT_FILE)
+        )
+        is_users = os.path.isfile(folder) or (is_occupied and not was_interrupted(folder))
+        return name.casefold() not in self._taken and not is_users
 
     def note(self, entry: Entry) -> None:
         """Record an outcome. A failure leaves the files of an earlier success where they are."""
@@ -74,7 +94,7 @@ class ResultsFolder:
 def forget_failures_of_missing_files(path: Path) -> None:
     """A mistyped path would otherwise stay in the summary for ever, and keep the right file from its name."""
     for file in path.glob(f"{_FAILURES}/*.json"):
-        if not os.path.lexists(_read(file, Failure).source):
+        if not all(map(os.path.lexists, _read(file, Failure).source.paths)):
             file.unlink(missing_ok=True)
 
 
@@ -83,4 +103,4 @@ def _read(path: Path, kind: type[MitosesRecord] | type[Failure]) -> MitosesRecor
         return kind.model_validate_json(path.read_bytes())
     except (OSError, ValidationError):
         message = f"{path.name} is damaged, or from a newer release. Upgrade histoscope, or delete it."
-        return Failure(source=source_of(path), message=printable(message))
+        return Failure(source=Source.of(points=path), message=printable(message))
