@@ -39,7 +39,7 @@ def train_mitoses(
         out: Must not hold a model yet.
         validate: Cases or folders that choose the threshold. By default 15% of the annotated cases.
         test: Cases or folders that measure the accuracy. By default another 15%.
-        steps: Batches for each of the two networks.
+        steps: Batches for each of the two networks. A second cycle adds 35% more.
         pretrained: Start the classifier from ImageNet weights, which are downloaded from huggingface.co.
         sources: A TOML file with each folder's origin and terms, for the model card.
         name: What reports call the model. By default the folder's name.
@@ -47,8 +47,8 @@ def train_mitoses(
         progress: Called as the work goes on.
     """
     folder = Path(out)
-    if steps < 10 or seed < 0:
-        raise OptionError("--steps must be 10 or more, and --seed 0 or more.")
+    if steps < 50 or seed < 0:
+        raise OptionError("--steps must be 50 or more, and --seed 0 or more.")
     if (folder / DESCRIPTION_FILE).exists():
         raise FileError(folder, "it already holds a model", "Choose another --out, or delete that model first.")
     images = [image for path in as_paths(data) for image in read_training_folders(path)]

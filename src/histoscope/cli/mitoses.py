@@ -95,7 +95,7 @@ def train(
     test: Annotated[
         list[str] | None, Option(metavar="NAME", help="A case or folder that measures accuracy. Repeatable.")
     ] = None,
-    steps: Annotated[int, Option(metavar="N", help="Batches for each of the two networks.")] = 20_000,
+    steps: Annotated[int, Option(metavar="N", help="Batches for each network, in the first of two cycles.")] = 20_000,
     pretrained: Annotated[
         bool, Option("--pretrained", help="Download ImageNet weights from huggingface.co to start from. Recommended.")
     ] = False,

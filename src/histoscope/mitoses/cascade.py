@@ -72,16 +72,22 @@ class Cascade:
             min_logit=thresholds.candidate_logit,
         )
         points_px += self._margin_px - self._screener_margin_px
+        crops = _cut(pixels, points_px, self._description.classifier.window_px)
         weight = thresholds.screener_weight
-        logits = weight * screener_logits + (1 - weight) * self._classify(pixels, points_px)
+        judged = self._classify(crops)
+        # A second, mirrored look steadies the score, and is spent only on the few that might count.
+        likely = weight * screener_logits + (1 - weight) * judged >= thresholds.second_look_logit
+        judged[likely] = (judged[likely] + self._classify(crops[likely, ::-1, ::-1].swapaxes(1, 2))) / 2
+        logits = weight * screener_logits + (1 - weight) * judged
         detections = Detections(points_px + np.array([read.x_px, read.y_px]), (1 / (1 + np.exp(-logits))).round(4))
         return detections[detections.scores >= thresholds.near_miss]
 
-    def _classify(self, pixels: Pixels, points_px: Points) -> NDArray[np.float64]:
-        window_px = self._description.classifier.window_px
-        batches = math.ceil(len(points_px) / _CROPS_AT_ONCE)
-        crops = np.zeros((batches, _CROPS_AT_ONCE, window_px, window_px, 3), np.uint8)
-        corners_px = np.floor(points_px - window_px / 2 + 0.5).astype(int).tolist()
-        for crop, (x_px, y_px) in zip(crops.reshape(-1, window_px, window_px, 3), corners_px, strict=False):
-            crop[:] = pixels[y_px : y_px + window_px, x_px : x_px + window_px]
-        return np.array([self._classifier(batch) for batch in crops], np.float64).ravel()[: len(points_px)]
+    def _classify(self, crops: Pixels) -> NDArray[np.float64]:
+        batches = np.resize(crops, (math.ceil(len(crops) / _CROPS_AT_ONCE), _CROPS_AT_ONCE, *crops.shape[1:]))
+        return np.array([self._classifier(batch) for batch in batches], np.float64).ravel()[: len(crops)]
+
+
+def _cut(pixels: Pixels, centres_px: Points, side_px: int) -> Pixels:
+    corners_px = np.floor(centres_px - side_px / 2 + 0.5).astype(int).tolist()
+    crops = [pixels[y_px : y_px + side_px, x_px : x_px + side_px] for x_px, y_px in corners_px]
+    return np.array(crops, np.uint8).reshape(-1, side_px, side_px, 3)

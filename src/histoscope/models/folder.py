@@ -25,6 +25,8 @@ class Thresholds(BaseModel, frozen=True):
     """The screener passes on what reaches this."""
     screener_weight: float = Field(ge=0, le=1)
     """The screener's share in the logit of the score."""
+    second_look_logit: float
+    """The classifier sees what reaches this a second time, mirrored."""
     near_miss: float = Field(gt=0, lt=1)
     mitosis: float = Field(gt=0, lt=1)
 

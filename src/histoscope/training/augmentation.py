@@ -11,6 +11,7 @@ from histoscope.geometry import Pixels, Points
 from histoscope.training.frames import Frame, Places
 
 _MAX_ZOOM = 1.22
+_GIANT_ZOOM = 1.2, 1.7
 _TRANSPLANTED_SHARE = 0.4
 _JPEG_BLOCK_PX = 16
 _PATCHES_PER_SCANNER = 4
@@ -19,11 +20,13 @@ _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 _DENSITY_OF_LEVEL = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
 
 
-def random_poses(count: int, random: np.random.Generator) -> NDArray[np.float64]:
+def random_poses(count: int, random: np.random.Generator, *, giant_share: float) -> NDArray[np.float64]:
     """2 x 2 matrices from patch to frame: any angle, either side up, zoomed and slightly stretched."""
     angles = random.uniform(0, 2 * np.pi, count)
     turns = np.array([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]]).transpose(2, 0, 1)
     zooms = _MAX_ZOOM ** random.uniform(-1, 1, (count, 1, 1)) * random.uniform(0.94, 1.06, (count, 1, 2))
+    if giant_share:
+        zooms /= np.where(random.random((count, 1, 1)) < giant_share, random.uniform(*_GIANT_ZOOM, (count, 1, 1)), 1)
     zooms[:, 0, 0] *= random.choice([-1, 1], count)
     poses: NDArray[np.float64] = turns * zooms
     return poses

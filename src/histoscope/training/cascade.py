@@ -1,6 +1,7 @@
 """The recipe that trains the screener, and then the classifier on the screener's mistakes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -22,18 +23,32 @@ _MINED_FROM_LOGIT = -3.0
 _MAX_MINED = 30_000
 
 
+@dataclass(frozen=True, slots=True)
+class Cycle:
+    title: str
+    steps: int
+    relative_rate: float
+    giant_share: float
+
+
+def cycles(steps: int) -> list[Cycle]:
+    """The second, shorter cycle adds the giant cells of high-grade tumours, which the data hardly has."""
+    return [Cycle("Training", steps, 1, 0), Cycle("Refining", round(0.35 * steps), 0.5, 0.3)]
+
+
 def train(
     frames: Sequence[Frame], *, steps: int, pretrained: bool, random: np.random.Generator, progress: Progress
 ) -> tuple[Screener, Classifier]:
     torch.manual_seed(int(random.integers(2**32)))
     screener, classifier = Screener(), Classifier(pretrained=pretrained)
-    _train_screener(screener, frames, steps, random, progress)
-    _train_classifier(classifier, screener, frames, steps, random, progress)
+    for cycle in cycles(steps):
+        _train_screener(screener, frames, cycle, random, progress)
+        _train_classifier(classifier, screener, frames, cycle, random, progress)
     return screener, classifier
 
 
 def _train_screener(
-    screener: Screener, frames: Sequence[Frame], steps: int, random: np.random.Generator, progress: Progress
+    screener: Screener, frames: Sequence[Frame], cycle: Cycle, random: np.random.Generator, progress: Progress
 ) -> None:
     mitoses = sampling.mitoses(frames)
     standing = [sampling.anywhere(frames, random, total=0.3), sampling.look_alikes(frames, total=0.03)]
@@ -41,14 +56,14 @@ def _train_screener(
 
     def next_loss() -> Tensor:
         # A figure lies anywhere in its cell, and a little beyond so that neighbouring cells agree on its place.
-        cells, is_mitosis, offsets_px = _run_batch(screener, frames, mitoses, negatives, 128, 5.0, random)
+        cells, is_mitosis, offsets_px = _run_batch(screener, frames, mitoses, negatives, 128, 5.0, cycle, random)
         offsets = torch.from_numpy(offsets_px / Screener.stride_px).float()
         misplacement = functional.smooth_l1_loss(cells[is_mitosis, 1:], offsets[is_mitosis], beta=0.2)
         return functional.binary_cross_entropy_with_logits(cells[:, 0], is_mitosis.float()) + 0.5 * misplacement
 
-    mining_steps = {round(steps * share) for share in (0.04, 0.12, 0.25, 0.4, 0.55, 0.7, 0.85)}
-    for step in optimise(screener, next_loss, steps=steps, learning_rate=4e-3):
-        progress("Training the screener", step, steps)
+    mining_steps = {round(cycle.steps * share) for share in (0.04, 0.12, 0.25, 0.4, 0.55, 0.7, 0.85)}
+    for step in optimise(screener, next_loss, steps=cycle.steps, learning_rate=4e-3 * cycle.relative_rate):
+        progress(f"{cycle.title} the screener", step, cycle.steps)
         if step in mining_steps:
             mined = _mine(screener, frames)
             negatives = Places.joined(
@@ -60,7 +75,7 @@ def _train_classifier(
     classifier: Classifier,
     screener: Screener,
     frames: Sequence[Frame],
-    steps: int,
+    cycle: Cycle,
     random: np.random.Generator,
     progress: Progress,
 ) -> None:
@@ -70,12 +85,12 @@ def _train_classifier(
     negatives = Places.joined([*standing, sampling.by_difficulty(frames, mined, _score(screener, frames, mined))])
 
     def next_loss() -> Tensor:
-        logits, is_mitosis, _ = _run_batch(classifier, frames, mitoses, negatives, 64, 2.5, random)
+        logits, is_mitosis, _ = _run_batch(classifier, frames, mitoses, negatives, 64, 2.5, cycle, random)
         return functional.binary_cross_entropy_with_logits(logits[:, 0], is_mitosis * 0.98 + 0.01)
 
-    scoring_steps = {round(steps * share) for share in (0.15, 0.3, 0.45, 0.6, 0.8)}
-    for step in optimise(classifier, next_loss, steps=steps, learning_rate=2e-3):
-        progress("Training the classifier", step, steps)
+    scoring_steps = {round(cycle.steps * share) for share in (0.15, 0.3, 0.45, 0.6, 0.8)}
+    for step in optimise(classifier, next_loss, steps=cycle.steps, learning_rate=2e-3 * cycle.relative_rate):
+        progress(f"{cycle.title} the classifier", step, cycle.steps)
         if step in scoring_steps:
             hard = sampling.by_difficulty(frames, mined, _score(classifier, frames, mined))
             negatives = Places.joined([*standing, hard])
@@ -88,6 +103,7 @@ def _run_batch(
     negatives: Places,
     size: int,
     jitter_px: float,
+    cycle: Cycle,
     random: np.random.Generator,
 ) -> tuple[Tensor, Tensor, Points]:
     """The network's outputs on a fresh batch, the labels, and where in each patch its place lies."""
@@ -95,7 +111,9 @@ def _run_batch(
     places = Places.joined([mitoses.draw(mitosis_count, random), negatives.draw(size - mitosis_count, random)])
     is_mitosis = np.arange(size) < mitosis_count
     offsets_px = random.uniform(-jitter_px, jitter_px, (size, 2))
-    patches = cut_patches(frames, places, network.window_px, random_poses(size, random), offsets_px)
+    patches = cut_patches(
+        frames, places, network.window_px, random_poses(size, random, giant_share=cycle.giant_share), offsets_px
+    )
     return run(network, augment(patches, is_mitosis, random)).flatten(1), torch.from_numpy(is_mitosis), offsets_px
 
 

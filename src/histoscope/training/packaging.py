@@ -17,7 +17,9 @@ from histoscope.training.split import Split
 
 _CALIBRATION_PATCHES = 512
 _NEAR_MISS_LOGITS = 1.5
-_BEFORE_VALIDATION = Thresholds(candidate_logit=0, screener_weight=0.3, near_miss=0.1, mitosis=0.5)
+_BEFORE_VALIDATION = Thresholds(
+    candidate_logit=0, screener_weight=0.4, second_look_logit=0.5, near_miss=0.1, mitosis=0.5
+)
 
 
 def quantised_model(

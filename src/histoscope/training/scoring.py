@@ -16,6 +16,7 @@ from histoscope.slides.survey import survey
 
 _TRIED_LOGITS = np.linspace(-2, 4, 121)
 _SMOOTHING_LOGITS = 0.35
+_NEGLIGIBLE_F1 = 0.03
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,10 @@ def score_image(cascade: Cascade, image: LabelledImage) -> ScoredImage:
 
 
 def choose_threshold(validation: Sequence[ScoredImage]) -> float:
-    """The score with the best F1, averaged over sources and smoothed, since a few figures make a jagged curve."""
+    """The strictest score whose F1 is as good as the best, since false hits raise a maximum.
+
+    F1 is averaged over sources and smoothed, because a few figures make a jagged curve.
+    """
     thresholds = 1 / (1 + np.exp(-_TRIED_LOGITS))
     f1s = [
         [Tally.total(scored.tally(threshold) for scored in source).f1 for threshold in thresholds]
@@ -48,7 +52,7 @@ def choose_threshold(validation: Sequence[ScoredImage]) -> float:
     ]
     nearness = np.exp(-0.5 * ((_TRIED_LOGITS - _TRIED_LOGITS[:, None]) / _SMOOTHING_LOGITS) ** 2)
     smoothed = nearness @ np.mean(f1s, axis=0) / nearness.sum(axis=1)
-    return round(float(thresholds[smoothed.argmax()]), 3)
+    return round(float(thresholds[smoothed >= smoothed.max() - _NEGLIGIBLE_F1].max()), 3)
 
 
 def measure(
