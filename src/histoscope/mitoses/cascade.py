@@ -19,6 +19,8 @@ from histoscope.slides.stream import blocks_covering, map_blocks
 BLOCK_PX = 512
 # The two halves of an anaphase are one figure.
 _SAME_FIGURE_UM = 10.0
+# What the edge of a scan leaves of a resting nucleus looks like a metaphase plate.
+_EDGE_UM = 2.0
 _COARSEST_OVER_MODEL = 1.3
 _CROPS_AT_ONCE = 2
 
@@ -31,10 +33,8 @@ class Cascade:
         window_px = description.classifier.window_px
         self._margin_px = max(self._screener_margin_px, window_px // 2 + description.screener_stride_px)
         screened_px = BLOCK_PX + 2 * self._screener_margin_px
-        self._screener = Graph(model.graphs[description.screener.file], (1, screened_px, screened_px), workers=workers)
-        self._classifier = Graph(
-            model.graphs[description.classifier.file], (_CROPS_AT_ONCE, window_px, window_px), workers=workers
-        )
+        self._screener = Graph(model.graphs[description.screener.file], (1, screened_px, screened_px))
+        self._classifier = Graph(model.graphs[description.classifier.file], (_CROPS_AT_ONCE, window_px, window_px))
 
     def require_fine_enough(self, slide: Slide) -> Scale:
         scale = slide.require_scale()
@@ -60,7 +60,8 @@ class Cascade:
             progress("Finding mitoses", len(found), len(blocks))
         in_view = Detections.joined(found)
         detections = Detections(np.floor(in_view.points_px * view.downsample), in_view.scores)
-        return detections[tissue.covers(detections.points_px)].merged(scale.to_px(_SAME_FIGURE_UM))
+        judged = slide.bounds.grown(-round(scale.to_px(_EDGE_UM))).contains(detections.points_px)
+        return detections[judged & tissue.covers(detections.points_px)].merged(scale.to_px(_SAME_FIGURE_UM))
 
     def _detect_in_block(self, block: BoxPx, pixels: Pixels) -> Detections:
         thresholds = self._description.thresholds

@@ -1,7 +1,5 @@
 """Running an ONNX graph on the CPU with OpenVINO."""
 
-import threading
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,29 +11,43 @@ block_telemetry()
 import openvino  # noqa: E402
 
 
-class Graph:
-    """A graph compiled for one shape of input, (images, height, width). Each calling thread runs it on one core."""
+_SETTINGS = {
+    "NUM_STREAMS": 1,
+    "INFERENCE_NUM_THREADS": 1,
+    "ENABLE_CPU_PINNING": False,
+    # Left alone, some processors would round to bfloat16 and others not.
+    "INFERENCE_PRECISION_HINT": "f32",
+}
 
-    def __init__(self, onnx: bytes, shape: tuple[int, int, int], *, workers: int) -> None:
-        core = openvino.Core()
-        model = core.read_model(onnx)
-        model.reshape([shape[0], 3, shape[1], shape[2]])
+
+class Graph:
+    """A graph for one shape of input, (images, height, width), that any number of threads may call.
+
+    Callers at the same time get a compiled copy each. That is faster than one copy with several streams, which hands
+    every call to another thread.
+    """
+
+    def __init__(self, onnx: bytes, shape: tuple[int, int, int]) -> None:
+        self._onnx = onnx
+        self._shape = shape
+        self._core = openvino.Core()
+        self._idle = [self._compile()]
+
+    def __call__(self, images: Pixels) -> NDArray[np.float32]:
+        try:
+            request = self._idle.pop()
+        except IndexError:
+            request = self._compile()
+        request.get_input_tensor().data[:] = images
+        outputs = np.asarray(request.infer()[0])
+        self._idle.append(request)
+        return outputs
+
+    def _compile(self) -> openvino.InferRequest:
+        images, height_px, width_px = self._shape
+        model = self._core.read_model(self._onnx)
+        model.reshape([images, 3, height_px, width_px])
         steps = openvino.preprocess.PrePostProcessor(model)
         steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
         steps.input().model().set_layout(openvino.Layout("NCHW"))
-        settings = {
-            "NUM_STREAMS": workers,
-            "INFERENCE_NUM_THREADS": workers,
-            "ENABLE_CPU_PINNING": False,
-            # Left alone, some processors would round to bfloat16 and others not.
-            "INFERENCE_PRECISION_HINT": "f32",
-        }
-        self._compiled = core.compile_model(steps.build(), "CPU", settings)
-        self._per_thread = threading.local()
-
-    def __call__(self, images: Pixels) -> NDArray[np.float32]:
-        if not hasattr(self._per_thread, "request"):
-            self._per_thread.request = self._compiled.create_infer_request()
-        request = self._per_thread.request
-        request.get_input_tensor().data[:] = images
-        return np.asarray(request.infer()[0])
+        return self._core.compile_model(steps.build(), "CPU", _SETTINGS).create_infer_request()
