@@ -10,7 +10,6 @@ block_telemetry()
 
 import openvino  # noqa: E402
 
-
 _SETTINGS = {
     "NUM_STREAMS": 1,
     "INFERENCE_NUM_THREADS": 1,
