@@ -137,7 +137,8 @@ class Rectangles:
             np.append(ends_px, last_px) for ends_px, last_px in zip(self._cell_ends_px, self._last_px, strict=True)
         )
         known = self._count(xs_px, ys_px, points_px).max(where=self._valid, initial=0)
-        return self._valid & (self._count(xs_px, ys_px, points_px, back_px=self._mask.cell_px.max() + 1) >= known)
+        most = self._count(xs_px, ys_px, points_px, back_px=self._mask.cell_px.max() + 1)
+        return self._valid & (most >= int(known))
 
     def _steps(self, axis: int, corners: _Corners) -> Axis:
         """The only corners worth trying: a field can move on, losing nothing, until a point or its cell would end."""
