@@ -116,7 +116,7 @@ def count_in(
     field = BoxPx(int(hotspot.x_px), int(hotspot.y_px), hotspot.width_px, hotspot.height_px)
     return MitoticCount(
         histoscope_version=__version__,
-        slide=Path(source.paths[0]).stem,
+        slide=source.stem,
         source=source,
         um_per_px=area.scale.um_per_px,
         scale_origin=slide.scale_origin if slide else GIVEN,

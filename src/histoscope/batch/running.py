@@ -39,7 +39,7 @@ def _outcome(job: Job, result_folder: Path) -> MitosesRecord | Failure:
     try:
         return job.run(result_folder)
     except Exception as error:  # Whatever one slide does, the others must finish.
-        message = (
-            describe(error) if isinstance(error, FileError) else f"{Path(job.source.paths[-1]).name}: {describe(error)}"
-        )
+        message = describe(error)
+        if not isinstance(error, FileError):
+            message = f"{Path(job.source.counted_path).name}: {message}"
         return Failure(source=job.source, message=printable(message))

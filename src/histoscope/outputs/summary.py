@@ -24,7 +24,7 @@ def _row(entry: Entry) -> dict[str, object]:
     record = entry.outcome
     row = {"status": "failed", "message": record.message} if isinstance(record, Failure) else _figures(record)
     message = str(row["message"]).translate(_PLAIN_UNITS)
-    return {**row, "slide": entry.name, "message": message, "source": record.source.paths[-1]}
+    return {**row, "slide": entry.name, "message": message, "source": record.source.counted_path}
 
 
 def _figures(record: MitosesRecord) -> dict[str, object]:

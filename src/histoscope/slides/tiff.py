@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from tifffile import TiffFile, TiffPage
 
 from histoscope.errors import FileError
@@ -33,21 +32,22 @@ def with_tiff_structure(slide: Slide, resources: ExitStack, *, direct: bool) -> 
     level_pages = [next((page for page in tiled if _is_level(page, slide, level)), None) for level in slide.levels]
     if level_pages[0] is None:
         return slide
-    stored = Mask(_stored_tiles(level_pages[0]), _tiled_extent(level_pages[0]))
+    stored = _stored_tiles(level_pages[0])
     levels: list[Level] = []
     for level, page in zip(slide.levels, level_pages, strict=True):
-        if page is None:
-            levels.append(level)
-        elif any(stored.under(tile.scaled(level.downsample).grown(-1)).any() for tile in _empty_tiles(page)):
-            continue  # It lacks something that level 0 has, which would pass for glass.
-        elif direct and has_jpeg_tiles(page):
-            levels.append(
-                jpeg_level := JpegLevel(resources.enter_context(slide.path.open("rb")), page, level.downsample)
-            )
-            resources.callback(jpeg_level.forget_tiles)
-        else:
-            levels.append(level)
-    return replace(slide, levels=levels, empty_tiles=_empty_tiles(level_pages[0]))
+        if page is not None and page is not level_pages[0] and _has_lost_tiles(page, level, stored):
+            continue
+        if page is not None and direct and has_jpeg_tiles(page):
+            level = JpegLevel(resources.enter_context(slide.path.open("rb")), page, level.downsample)
+            resources.callback(level.forget_tiles)
+        levels.append(level)
+    return replace(slide, levels=levels, empty_tiles=_empty_tiles(stored))
+
+
+def _has_lost_tiles(page: TiffPage, level: Level, stored_at_level_0: Mask) -> bool:
+    """Whether a level lacks something that level 0 has, which would pass for glass."""
+    gaps = (tile.scaled(level.downsample).grown(-1) for tile in _empty_tiles(_stored_tiles(page)))
+    return any(stored_at_level_0.under(gap).any() for gap in gaps)
 
 
 def _count_images(pages: Sequence[TiffPage], slide: Slide) -> int:
@@ -67,17 +67,14 @@ def _is_level(page: TiffPage, slide: Slide, level: Level) -> bool:
     return abs(page.imagewidth - width_px) < 2 and abs(page.imagelength - height_px) < 2
 
 
-def _stored_tiles(page: TiffPage) -> NDArray[np.bool_]:
+def _stored_tiles(page: TiffPage) -> Mask:
+    """One cell for each tile."""
     rows, columns = -(-page.imagelength // page.tilelength), -(-page.imagewidth // page.tilewidth)
-    return np.resize(np.array(page.databytecounts) > 0, (rows, columns))
+    cells = np.resize(np.array(page.databytecounts) > 0, (rows, columns))
+    return Mask(cells, BoxPx(0, 0, columns * page.tilewidth, rows * page.tilelength))
 
 
-def _tiled_extent(page: TiffPage) -> BoxPx:
-    rows, columns = _stored_tiles(page).shape
-    return BoxPx(0, 0, columns * page.tilewidth, rows * page.tilelength)
-
-
-def _empty_tiles(page: TiffPage) -> list[BoxPx]:
-    width_px, height_px = page.tilewidth, page.tilelength
-    empty = np.argwhere(~_stored_tiles(page)).tolist()
+def _empty_tiles(stored: Mask) -> list[BoxPx]:
+    width_px, height_px = map(int, stored.cell_px)
+    empty = np.argwhere(~stored.cells).tolist()
     return [BoxPx(column * width_px, row * height_px, width_px, height_px) for row, column in empty]

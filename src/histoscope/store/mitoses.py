@@ -42,6 +42,16 @@ class Source(BaseModel, frozen=True):
         """The slide first."""
         return [path for path in (self.slide, self.points) if path is not None]
 
+    @property
+    def stem(self) -> str:
+        """What the result is called: after the slide, if there is one."""
+        return Path(self.paths[0]).stem
+
+    @property
+    def counted_path(self) -> str:
+        """The file that the mitoses came from."""
+        return self.paths[-1]
+
 
 class ModelUsed(BaseModel, frozen=True):
     name: str

@@ -59,14 +59,7 @@ class ResultsFolder:
     def name_for(self, source: Source) -> str:
         """The name that this source had before, or else its stem, numbered if another source has that."""
         if source not in self._names:
-            stem = (
-                Path(source.paths[0])
-                .stem.replace("\\", "_")
-                .encode()[:_MAX_NAME_BYTES]
-                .decode(errors="ignore")
-                .strip(". ")
-                or "slide"
-            )
+            stem = _folder_name(source.stem)
             numbered = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
             self._names[source] = next(name for name in numbered if self._is_free(name))
             self._taken.add(self._names[source].casefold())
@@ -96,6 +89,10 @@ def forget_failures_of_missing_files(path: Path) -> None:
     for file in path.glob(f"{_FAILURES}/*.json"):
         if not all(map(os.path.lexists, _read(file, Failure).source.paths)):
             file.unlink(missing_ok=True)
+
+
+def _folder_name(stem: str) -> str:
+    return stem.replace("\\", "_").encode()[:_MAX_NAME_BYTES].decode(errors="ignore").strip(". ") or "slide"
 
 
 def _read(path: Path, kind: type[MitosesRecord] | type[Failure]) -> MitosesRecord | Failure:
